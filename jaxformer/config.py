@@ -217,7 +217,7 @@ class DecodingConfig(Section):
     max_length_extra: Annotated[int, Field(ge=1, le=MAX_LENGTH)] = 10
     max_source_length: Annotated[int, Field(ge=2, le=MAX_LENGTH)] | None = None
     batch_size: PositiveInt | None = None
-    precision: Precision = "auto"
+    precision: Precision | Literal["int8"] = "auto"
     bleu_tokenizer: Literal["auto", "13a", "none", "intl", "char", "zh"] = "auto"
 
     @property

@@ -17,7 +17,7 @@ import platformdirs
 from jax.experimental import multihost_utils
 from jax.typing import DTypeLike
 from jaxtyping import Array, PyTree
-from numpy._core._multiarray_umath import __cpu_features__
+
 
 from jaxformer.config import Precision
 from jaxformer.errors import JaxformerError, install_advice
@@ -64,11 +64,11 @@ def local_count() -> int:
 
 def work_streams() -> list[Any]:
     """A local device for each thread that should feed them. One stream of small operations keeps just one core busy."""
-    streams = min(_cores(), 8) if kind() == "cpu" else 2 * local_count()
+    streams = min(cores(), 8) if kind() == "cpu" else 2 * local_count()
     return [jax.local_devices()[stream % local_count()] for stream in range(streams)]
 
 
-def _cores() -> int:
+def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -135,16 +135,27 @@ def is_ampere_or_later() -> bool:
     return "cuda" in device.client.platform_version and float(device.compute_capability) >= 8
 
 
+@functools.cache
+def cpu_has(feature: str) -> bool:
+    from llvmlite import binding
+
+    return binding.get_host_cpu_features().get(feature, False)
+
+
+def has_int8_products() -> bool:
+    return kind() == "cpu" and cpu_has("avx512vnni" if cpu_has("avx512bw") else "avxvnni")
+
+
 def has_bf16_products() -> bool:
     if kind() == "cpu":
-        return _HAS_NEW_CPU_BACKEND and __cpu_features__.get("AVX512BF16", False)
+        return _HAS_NEW_CPU_BACKEND and cpu_has("avx512bf16")
     return kind() == "tpu" or is_ampere_or_later()
 
 
 def training_flops() -> float:
     """Roughly what training sustains on all devices. From a table, so that the same command makes the same choices."""
     if kind() == "cpu":
-        return (1.8e11 if has_bf16_products() else 1e11) * _cores() ** 0.75 * host_count()
+        return (1.8e11 if has_bf16_products() else 1e11) * cores() ** 0.75 * host_count()
     return (4e13 if has_bf16_products() else 3e12) * count()
 
 

@@ -73,8 +73,8 @@ class Translator:
         if not (isinstance(n, int) and 1 <= n <= MAX_BEAM):
             raise JaxformerError(f"the number of translations cannot be {n}. It must be from 1 to {MAX_BEAM}.")
         decoding = self._settings(settings)
-        lines = [self._parts(sentence.strip(), decoding) for sentence in sentences]
-        sources = self.tokenizer.encode_sources([part for parts in lines for part in parts])
+        lines = self._parts([sentence.strip() for sentence in sentences], decoding)
+        sources = [part for parts in lines for part in parts]
         places = ((line, part) for line, parts in enumerate(lines, first_line) for part in range(len(parts)))
         report = progress and (lambda parts_done: progress(parts_done * len(lines) // len(sources)))
         found = iter(self._search(sources, decoding, n, places, report))
@@ -128,7 +128,7 @@ class Translator:
             raise JaxformerError(
                 f"the sentence has {len(source):,} tokens, and attention is shown for at most {MAX_TOKENS}. Shorten it."
             )
-        if len(self._parts(sentence, decoding)) > 1:
+        if len(self._parts([sentence], decoding)[0]) > 1:
             self._warn(f"the sentence is long for this model ({len(source)} tokens); translate would split it up")
         rules, pieces = self._engine.rules(decoding), self.tokenizer.target.pieces
         lattice = self._engine.lattice(source, decoding)
@@ -214,14 +214,15 @@ class Translator:
             changes = changes | {"beam": own.beam}
         return validated(DecodingConfig, own.model_dump() | changes) if changes else own
 
-    def _parts(self, line: str, decoding: DecodingConfig) -> list[str]:
-        longest = decoding.max_source_length or self.config.data.max_length
+    def _parts(self, lines: list[str], decoding: DecodingConfig) -> list[list[list[int]]]:
+        """The ids of each line's parts: none for a blank line, and several for one that is too long."""
+        longest, encode = decoding.max_source_length or self.config.data.max_length, self.tokenizer.encode_sources
 
-        def fits(text: str) -> bool:
-            # No token is shorter than a byte, which spares short lines from being encoded twice.
-            return len(text.encode()) + 3 <= longest or len(self.tokenizer.encode_sources([text])[0]) <= longest
+        def split(line: str) -> list[list[int]]:
+            return encode(split_to_fit(line, lambda text: len(encode([text])[0]) <= longest))
 
-        return split_to_fit(line, fits) if line else []
+        encoded = zip(lines, encode(lines), strict=True)
+        return [[] if not line else [ids] if len(ids) <= longest else split(line) for line, ids in encoded]
 
 
 def _are_texts(items: Iterable[object]) -> bool:

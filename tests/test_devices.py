@@ -43,7 +43,7 @@ def test_the_training_step_lowers_for_tpu_in_bf16(as_on_tpu):
 def test_the_search_lowers_for_tpu_in_bf16(as_on_tpu):
     module = Transformer(MODEL, devices.compute_dtype("auto"))
     ((_, sources),) = packed_batches([[5, 6, 3]] * 8, 8)
-    arguments = sources, jnp.full(8, 20), Room(32, 160, 16), SearchRules(4, 2, 3, prune_margin=2)
+    arguments = sources, jnp.full(8, 20), Room(32, 160, 16, 1), SearchRules(4, 2, 3, prune_margin=2)
     assert_lowers_for_tpu(lambda params: search(module, params, *arguments), random_params(MODEL))
 
 

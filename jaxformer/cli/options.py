@@ -20,7 +20,7 @@ Dataset = Annotated[str | None, Option(metavar="NAME", help="A known corpus, suc
 Encoding = Annotated[str | None, Option(metavar="NAME", help="The text's encoding, if not UTF-8 or UTF-16.")]
 Beam = Annotated[int | None, Option(metavar="K", help="Hypotheses to keep; 1 is greedy. Default: the model's.")]
 BatchSize = Annotated[int | None, Option(metavar="N", help="Sentences to translate at once.")]
-Precision = Annotated[str | None, Option(metavar="TYPE", help="float32, bfloat16, or auto for the faster.")]
+Precision = Annotated[str | None, Option(metavar="TYPE", help="float32, bfloat16, int8, or auto for the fastest.")]
 DecodingSettings = Annotated[
     list[str] | None, Option("--set", metavar="NAME=VALUE", help="Any decoding setting, such as length_penalty=0.6.")
 ]

@@ -1,13 +1,12 @@
 """Sentences into batches of few shapes, since each new shape is compiled."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-# The room in a batch for each of its sentences. Longer ones come fewer to a batch.
-TOKENS_PER_SENTENCE = 16
-_USUAL_ROW = 64
+_SHORTEST_ROW, _USUAL_ROW = 16, 64
 
 
 class PackedSources(NamedTuple):
@@ -17,28 +16,37 @@ class PackedSources(NamedTuple):
     lengths: np.ndarray  # 0 for the places that no sentence takes
 
 
-def packed_batches(sources: Sequence[Sequence[int]], batch_size: int) -> Iterator[tuple[list[int], PackedSources]]:
-    """Each batch's sentences' places in the list, longest first, and the batch.
+def packed_batches(
+    sources: Sequence[Sequence[int]], batch_size: int, room: int = _SHORTEST_ROW, streams: int = 1
+) -> Iterator[tuple[list[int], PackedSources]]:
+    """Each batch's sentences' places in the list, about longest first, and the batch.
 
-    Up to `batch_size`, a batch has room for a power of four of sentences. A row's length is a power of two.
+    Up to `batch_size`, a batch takes a power of four of sentences, and has `room` tokens for each. A row's length is a
+    power of two. No batch takes more than its share of the work, if `streams` of them run at a time.
     """
-    waiting = sorted(range(len(sources)), key=lambda index: len(sources[index]))
-    wanted = max(len(sources), sum(map(len, sources)) // TOKENS_PER_SENTENCE) if len(sources) > 1 else 1
-    size = min(_round_up(wanted, 4), batch_size)
-    while waiting:
-        length = row_length(max(len(sources[waiting[-1]]), min(size * TOKENS_PER_SENTENCE, _USUAL_ROW)))
-        ids, segments = np.zeros((2, max(size * TOKENS_PER_SENTENCE // length, 1) * length), np.int32)
-        starts, lengths = np.zeros((2, size), np.int32)
+    waiting: list[list[int]] = [[] for _ in range(max(map(len, sources), default=0) + 1)]
+    for index, sentence in enumerate(sources):
+        waiting[len(sentence)].append(index)
+
+    def longest_waiting(most: int) -> int:
+        return next((length for length in range(min(most, len(waiting) - 1), 0, -1) if waiting[length]), 0)
+
+    tokens = sum(map(len, sources))
+    size = min(_round_up(max(len(sources), tokens // room), 4), batch_size) if len(sources) > 1 else 1
+    share = tokens / (streams * max(math.ceil(len(sources) / (size * streams)), 1)) if streams > 1 else tokens
+    while longest := longest_waiting(len(waiting)):
+        length = row_length(longest if size == 1 else max(longest, min(size * room, _USUAL_ROW)))
+        rows = 1 if size == 1 else max(size * room // length, 1)
+        (ids, segments), (starts, lengths) = np.zeros((2, rows * length), np.int32), np.zeros((2, size), np.int32)
         indices: list[int] = []
-        free = 0
-        while waiting and len(indices) < size:
-            sentence = sources[waiting[-1]]
-            start = free if free % length + len(sentence) <= length else free + -free % length
-            if (free := start + len(sentence)) > len(ids):
-                break
-            starts[len(indices)], lengths[len(indices)] = start, len(sentence)
-            indices.append(waiting.pop())
-            ids[start:free], segments[start:free] = sentence, len(indices)
+        free = taken = 0
+        while longest and len(indices) < size and free < len(ids) and taken < share:
+            space = length - free % length
+            if fitting := longest_waiting(min(space, longest)):
+                starts[len(indices)], lengths[len(indices)] = free, fitting
+                indices.append(waiting[fitting].pop())
+                ids[free : free + fitting], segments[free : free + fitting] = sources[indices[-1]], len(indices)
+            free, taken, longest = free + (fitting or space), taken + fitting, longest_waiting(longest)
         yield indices, PackedSources(ids.reshape(-1, length), segments.reshape(-1, length), starts, lengths)
 
 
@@ -61,7 +69,7 @@ def padded(sentences: Sequence[Sequence[int]], rows: int, length: int) -> tuple[
 
 
 def row_length(tokens: int) -> int:
-    return max(_round_up(tokens, 2), TOKENS_PER_SENTENCE)
+    return max(_round_up(tokens, 2), _SHORTEST_ROW)
 
 
 def _round_up(number: int, base: int) -> int:

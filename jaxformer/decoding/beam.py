@@ -4,6 +4,7 @@ Only live hypotheses go through the model. At each position they are gathered fr
 number at a time, so a sentence that has ended or a beam that was pruned costs nothing.
 """
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from jaxtyping import Array, Int, PRNGKeyArray, PyTree
 from jaxformer.decoding.lattice import Lattice
 from jaxformer.decoding.rules import SearchRules
 from jaxformer.decoding.sampling import draw
-from jaxformer.ops.top_k import top_k
+from jaxformer.ops.top_k import likeliest, top_k, without
 
 # (tokens [rows], position, sentences [rows], slots [rows, length], cache) -> (logits [rows, vocab], cache)
 # Each token that is read gets the next free slot of the cache. `slots` are those of a hypothesis's tokens so far.
@@ -55,18 +56,24 @@ def beam_search(
     cache needs `rows + beam * sum(limits)` slots. Sampling takes a key for each sentence.
     """
     batch, beam, limits = len(limits), rules.beam, jnp.asarray(limits)
+    # The beams of one sentence go through the model together, so gathering the live ones would save nothing.
+    all_at_once = batch == 1 and rows >= beam
 
     def extend(state: _State) -> _State:
         position, is_live = state.position, state.beams.log_probs > -jnp.inf
-        own_slots = state.free_slot + jnp.cumsum(is_live) - 1
-        beams = state.beams._replace(slots=state.beams.slots.at[:, position].set(own_slots))
-        log_probs, tokens, cache = _candidates(step, state.cache, beams, position, limits, rows, rules, keys)
+        own_slots = state.free_slot + (jnp.arange(beam) if all_at_once else jnp.cumsum(is_live) - 1)
+        beams = state.beams._replace(slots=_set_column(state.beams.slots, own_slots, position))
+        candidates = functools.partial(_candidates, step, position, limits, rules, keys)
+        if all_at_once:
+            log_probs, tokens, cache = candidates(beams, jnp.arange(beam), state.cache)
+        else:
+            log_probs, tokens, cache = _of_the_live(candidates, beams, state.cache, rows, rules)
 
         log_probs, tokens = log_probs.reshape(batch, -1), tokens.reshape(batch, -1)
         parents = jnp.broadcast_to(jnp.arange(beam), (batch, beam))
         if not rules.sampling:
             log_probs, choices = top_k(log_probs, beam)
-            tokens, parents = jnp.take_along_axis(tokens, choices, axis=1), choices // beam
+            tokens, parents = jnp.take_along_axis(tokens, choices, axis=1, mode="clip"), jax.lax.div(choices, beam)
 
         ended = tokens == rules.eos_id
         scores = jnp.where(ended, rules.score(log_probs, position + 1), -jnp.inf)
@@ -74,10 +81,10 @@ def beam_search(
         live = rules.worth_extending(jnp.where(ended, -jnp.inf, log_probs), position + 1, limits, best_scores)
 
         origins = (parents + beam * jnp.arange(batch)[:, None]).ravel()
-        written = beams.tokens[origins].at[:, position + 1].set(tokens.ravel())
+        written = _set_column(beams.tokens[origins], tokens.ravel(), position + 1)
         beams = _Beams(jnp.where(live, log_probs, -jnp.inf).ravel(), written, beams.slots[origins])
         kept = Lattice(tokens, parents, log_probs, live)
-        lattice = jax.tree.map(lambda old, new: old.at[:, position].set(new), state.lattice, kept)
+        lattice = jax.tree.map(lambda old, new: _set_column(old, new, position), state.lattice, kept)
         return _State(position + 1, own_slots[-1] + 1, beams, best_scores, lattice, cache)
 
     starting = ((jnp.arange(beam) == 0) | (rules.sampling is not None)) & (limits[:, None] > 0)
@@ -95,15 +102,33 @@ def beam_search(
 
 def _candidates(
     step: StepFunction,
-    cache: PyTree,
-    beams: _Beams,
     position: Array,
     limits: Array,
-    rows: int,
     rules: SearchRules,
     keys: PRNGKeyArray | None,
+    own: _Beams,
+    numbers: Array,
+    cache: PyTree,
 ) -> tuple[Array, Array, PyTree]:
-    """Each live hypothesis's `beam` likeliest extensions, or the one drawn for it: log-probabilities and tokens."""
+    """These hypotheses' `beam` likeliest extensions, or the one drawn for each: log-probabilities and tokens."""
+    sentences = jax.lax.div(numbers, rules.beam)
+    logits, cache = step(own.tokens[:, position], position, sentences, own.slots, cache)
+    forbidden = rules.forbidden(own.tokens, position, logits.shape[-1])
+    best, tokens, log_total = likeliest(logits, forbidden, rules.candidates)
+    if rules.sampling and keys is not None:
+        own_keys = jax.vmap(jax.random.fold_in)(keys[sentences], position * rules.beam + numbers % rules.beam)
+        allowed = without(logits, forbidden)
+        tokens = draw(own_keys, allowed, rules.sampling)[:, None]
+        best = jnp.take_along_axis(allowed, tokens, axis=1)
+    must_end = position + 1 >= limits[sentences, None]
+    best = jnp.where(must_end, _impossible(*best.shape).at[:, :1].set(logits[:, rules.eos_id, None]), best)
+    return own.log_probs[:, None] + best - log_total, jnp.where(must_end, rules.eos_id, tokens), cache
+
+
+def _of_the_live(
+    candidates: Callable[..., tuple], beams: _Beams, cache: PyTree, rows: int, rules: SearchRules
+) -> tuple[Array, Array, PyTree]:
+    """`candidates` of the live hypotheses, `rows` at a time. The others get impossible ones."""
     total, is_live = len(beams.log_probs), beams.log_probs > -jnp.inf
     (queue,) = jnp.nonzero(is_live, size=total + -total % rows, fill_value=total)
 
@@ -111,29 +136,16 @@ def _candidates(
         places = jax.lax.dynamic_slice_in_dim(queue, turn * rows, rows)
         # Rows that are left over repeat the first, and their results are dropped.
         chosen = jnp.where(places < total, places, places[0])
-        own, sentences = jax.tree.map(lambda x: x[chosen], beams), chosen // rules.beam
-        logits, cache = step(own.tokens[:, position], position, sentences, own.slots, found[2])
-
-        # The barrier lets the few forbidden logits be overwritten in place, once they have been read.
-        read = logits, jax.nn.logsumexp(logits, axis=-1, keepdims=True), logits[:, rules.eos_id, None]
-        logits, log_total, end_logit = jax.lax.optimization_barrier(read)
-        allowed = rules.allowed(logits, position, own.tokens)
-        if rules.sampling and keys is not None:
-            own_keys = jax.vmap(jax.random.fold_in)(keys[sentences], position * rules.beam + chosen % rules.beam)
-            tokens = draw(own_keys, allowed, rules.sampling)[:, None]
-            best = jnp.take_along_axis(allowed, tokens, axis=1)
-        else:
-            best, tokens = top_k(allowed, rules.beam)
-        must_end = position + 1 >= limits[sentences, None]
-        best = jnp.where(must_end, _impossible(*best.shape).at[:, :1].set(end_logit), best)
-        log_probs, tokens = own.log_probs[:, None] + best - log_total, jnp.where(must_end, rules.eos_id, tokens)
+        log_probs, tokens, cache = candidates(jax.tree.map(lambda x: x[chosen], beams), chosen, found[2])
         return found[0].at[places].set(log_probs, mode="drop"), found[1].at[places].set(tokens, mode="drop"), cache
 
-    shape = total, 1 if rules.sampling else rules.beam
-    nothing = _impossible(*shape), jnp.zeros(shape, jnp.int32), cache
-    return (
-        run(jnp.int32(0), nothing) if rows >= total else jax.lax.fori_loop(0, -(-is_live.sum() // rows), run, nothing)
-    )
+    nothing = _impossible(total, rules.candidates), jnp.zeros((total, rules.candidates), jnp.int32), cache
+    return jax.lax.fori_loop(0, -(-is_live.sum() // rows), run, nothing)
+
+
+def _set_column(table: Array, column: Array, position: Array) -> Array:
+    """Past the last column it writes that one. XLA needs several more operations for `.at[:, position].set`."""
+    return jax.lax.dynamic_update_index_in_dim(table, column.astype(table.dtype), position, 1, allow_negative_indices=False)
 
 
 def _impossible(*shape: int) -> Array:

@@ -14,8 +14,9 @@ from jaxformer import devices
 from jaxformer.config import DecodingConfig, ModelConfig
 from jaxformer.data.batches import prefetched
 from jaxformer.decoding import scoring
-from jaxformer.decoding.batching import TOKENS_PER_SENTENCE, PackedSources, batches_by_length, packed_batches, padded
+from jaxformer.decoding.batching import PackedSources, batches_by_length, packed_batches, padded
 from jaxformer.decoding.lattice import Hypothesis, Lattice, best_hypotheses
+from jaxformer.decoding.precision import at_precision
 from jaxformer.decoding.rules import Sampling, SearchRules
 from jaxformer.decoding.search import Room, search
 from jaxformer.model import Transformer
@@ -26,15 +27,17 @@ T = TypeVar("T")
 
 class _Budget(NamedTuple):
     hypotheses: int  # in a batch, unless a batch size is given
-    rows: int  # of those, how many a narrow model takes at a time
+    rows: int  # of those, how many the decoder takes at a time
+    tokens_per_sentence: int  # the room for sources; longer ones come fewer to a batch
+    encoded_tokens: int  # how many of a batch's the encoder takes at a time
     cache_bytes: int
     scored_pairs: int  # in a batch; logits for every position at once take far more memory than one step's
 
 
 _BUDGETS = {
-    "cpu": _Budget(640, 64, 2**30, 8),
-    "gpu": _Budget(5120, 2048, 2**31, 128),
-    "tpu": _Budget(2560, 1024, 2**31, 64),
+    "cpu": _Budget(640, 40, 32, 256, 2**30, 8),
+    "gpu": _Budget(5120, 2048, 16, 2**16, 2**31, 128),
+    "tpu": _Budget(2560, 1024, 16, 2**16, 2**31, 64),
 }
 
 
@@ -74,7 +77,8 @@ class Engine:
             lattice = self._search(batch, settings, rules, device, own_seeds)
             return zip(indices, best_hypotheses(lattice, rules), strict=False)
 
-        return self._in_parallel(find, packed_batches(sources, self._batch_size(settings, rules.beam)))
+        size, streams = self._batch_size(settings, rules.beam), len(self._streams) if devices.kind() == "cpu" else 1
+        return self._in_parallel(find, packed_batches(sources, size, self._budget.tokens_per_sentence, streams))
 
     def lattice(self, source: Ids, settings: DecodingConfig) -> Lattice:
         """The whole search for one sentence."""
@@ -96,7 +100,7 @@ class Engine:
     def _batch_size(self, settings: DecodingConfig, beam: int) -> int:
         model = self._model
         slot_bytes = 4 * model.decoder_layers * model.heads * sum(model.head_sizes)
-        fitting = self._budget.cache_bytes / slot_bytes / settings.output_limit(TOKENS_PER_SENTENCE)
+        fitting = self._budget.cache_bytes / slot_bytes / settings.output_limit(self._budget.tokens_per_sentence)
         return settings.batch_size or 2 ** int(math.log2(max(min(self._budget.hypotheses, fitting) / beam, 1)))
 
     def _search(
@@ -107,7 +111,8 @@ class Engine:
         room = Room(
             length=int(settings.output_limit(batch.ids.shape[1])),
             tokens=int(settings.output_limit(batch.ids.size)) + (sentences - 1) * settings.max_length_extra,
-            rows=min(max(sentences * rules.beam // 2, rules.beam), max(self._budget.rows, self._model.width // 4)),
+            rows=min(max(sentences * rules.beam // 2, rules.beam), self._budget.rows),
+            source_rows=max(self._budget.encoded_tokens // batch.ids.shape[1], 1),
         )
         return Lattice(*map(np.asarray, self._run(search, settings, device, batch, limits, room, rules, seeds)))
 
@@ -118,9 +123,7 @@ class Engine:
 
     def _copy(self, precision: Any, device: Any) -> tuple[Transformer, PyTree]:
         if (precision, device) not in self._copies:
-            dtype = devices.compute_dtype(precision)
-            params = jax.tree.map(lambda x: np.asarray(x, dtype) if x.ndim > 1 else x, self._params)
-            self._copies[precision, device] = Transformer(self._model, dtype), jax.device_put(params, device)
+            self._copies[precision, device] = at_precision(self._model, self._params, precision, device)
         return self._copies[precision, device]
 
     def _in_parallel(self, work: Callable[..., Iterable[T]], batches: Iterable[tuple]) -> Iterator[T]:

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Int
 
 
 class Sampling(NamedTuple):
@@ -25,21 +25,22 @@ class SearchRules(NamedTuple):
     no_repeat_ngram: int | None = None
     sampling: Sampling | None = None  # then each beam is a sample of its own
 
+    @property
+    def candidates(self) -> int:
+        """How many extensions of each hypothesis are considered."""
+        return 1 if self.sampling else self.beam
+
     def score(self, log_prob: Any, length: Any) -> Any:
         """What finished hypotheses are ranked by. `length` counts the end token."""
         return log_prob / (length + self.length_offset) ** self.length_penalty
 
-    def allowed(
-        self, logits: Float[Array, "rows vocab"], position: Array, read: Int[Array, "rows length"]
-    ) -> Float[Array, "rows vocab"]:
-        """The logits, with -inf for the tokens that may not follow those `read` so far."""
-        vocab = logits.shape[-1]
+    def forbidden(self, read: Int[Array, "rows length"], position: Array, vocab: int) -> Int[Array, "rows n"]:
+        """The tokens that may not follow those `read` so far, filled up with `vocab`."""
         too_early = jnp.where(position < self.min_length, self.eos_id, vocab)
-        logits = logits.at[:, jnp.array([*self.banned_ids, too_early])].set(-jnp.inf, mode="drop")
+        always = jnp.tile(jnp.array([*self.banned_ids, too_early]), (len(read), 1))
         if not self.no_repeat_ngram:
-            return logits
-        repeating = jnp.where(_follows_suffix(read, position, self.no_repeat_ngram - 1), read, vocab)
-        return logits.at[jnp.arange(len(read))[:, None], repeating].set(-jnp.inf, mode="drop")
+            return always
+        return jnp.hstack([always, jnp.where(_follows_suffix(read, position, self.no_repeat_ngram - 1), read, vocab)])
 
     def worth_extending(self, log_probs: Array, length: Array, limits: Array, best_scores: Array) -> Array:
         """Of each sentence's unfinished hypotheses, given the scores of the best finished ones."""

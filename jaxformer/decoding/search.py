@@ -1,6 +1,7 @@
 """The Transformer's step function, and the compiled search over it."""
 
 import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -21,10 +22,15 @@ class Room(NamedTuple):
 
     length: int  # of the longest translation
     tokens: int  # of all the sentences' translations together
-    rows: int  # hypotheses that the model takes at a time
+    rows: int  # hypotheses that the decoder takes at a time
+    source_rows: int  # that the encoder takes at a time
 
 
-@functools.partial(jax.jit, static_argnames=("module", "room", "rules"))
+# On a CPU, XLA would hand the smallest gather from a large table to other threads, and wait for them.
+_OPTIONS = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+
+
+@functools.partial(jax.jit, static_argnames=("module", "room", "rules"), compiler_options=_OPTIONS)
 def search(
     module: Transformer,
     params: PyTree,
@@ -36,9 +42,9 @@ def search(
 ) -> Lattice:
     apply = functools.partial(module.apply, {"params": params})
 
-    def start(model: Transformer) -> DecoderCache:
-        memory = model.encoder(jnp.asarray(sources.ids), jnp.asarray(sources.segments))
-        return model.decoder.start(memory, room.rows + rules.beam * room.tokens)
+    @jax.jit
+    def remember(ids: Array, segments: Array) -> PyTree:
+        return apply(method=lambda model: model.decoder.remember(model.encoder(ids, segments)))
 
     def step(tokens: Array, position: Array, sentences: Array, slots: Array, cache: DecoderCache) -> tuple:
         own_source = sources.starts[sentences, None] + jnp.arange(sources.ids.shape[1])
@@ -46,4 +52,22 @@ def search(
         return apply(method=lambda model: model.decoder.step(tokens, position, *places, cache))
 
     keys = None if seeds is None else jax.vmap(fast_key)(seeds)
-    return beam_search(step, apply(method=start), limits, room.length, room.rows, rules, keys)
+    memory = _for_rows_in_use(remember, sources, room.source_rows)
+    cache = DecoderCache.empty(memory, room.rows + rules.beam * room.tokens)
+    return beam_search(step, cache, limits, room.length, room.rows, rules, keys)
+
+
+def _for_rows_in_use(remember: Callable[[Array, Array], PyTree], sources: PackedSources, rows: int) -> PyTree:
+    """`remember(ids, segments)`, a few rows at a time, up to the last sentence."""
+    if rows >= len(sources.ids):
+        return remember(sources.ids, sources.segments)
+    length = sources.ids.shape[1]
+
+    def add_rows(turn: Array, tables: PyTree) -> PyTree:
+        start = jnp.minimum(turn * rows, len(sources.ids) - rows)
+        new = remember(*(jax.lax.dynamic_slice_in_dim(x, start, rows) for x in sources[:2]))
+        return jax.tree.map(lambda x, y: jax.lax.dynamic_update_slice_in_dim(x, y, start * length, 0), tables, new)
+
+    shapes = remember.eval_shape(sources.ids[:rows], sources.segments[:rows])  # type: ignore[attr-defined]
+    empty = jax.tree.map(lambda x: jax.lax.empty((sources.ids.size, *x.shape[1:]), x.dtype), shapes)
+    return jax.lax.fori_loop(0, sources.starts.max() // (rows * length) + 1, add_rows, empty)

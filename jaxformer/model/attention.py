@@ -8,8 +8,8 @@ from jaxtyping import Array, Bool, Float
 
 from jaxformer.config import ModelConfig
 from jaxformer.model.layers import Dropout, Linear
-from jaxformer.ops.attention import attention, attention_weights, operand_dtype, weighted_values
-from jaxformer.ops.slot_attention import Slots, attention_to_slots
+from jaxformer.ops.attention import attention, attention_weights,  weighted_values
+from jaxformer.ops.slot_attention import Slots, as_slots, attention_to_slots
 
 
 class KeyValues(NamedTuple):
@@ -52,8 +52,8 @@ class MultiHeadAttention(nn.Module):
 
     def as_table(self, x: Float[Array, "batch length width"]) -> KeyValues:
         """For decoding: keys and values with a slot for each token, counted along all rows."""
-        dtype = operand_dtype(x.dtype)
-        return jax.tree.map(lambda y: y.swapaxes(1, 2).reshape(-1, *y.shape[1::2]).astype(dtype), self.remember(x))
+        
+        return jax.tree.map(as_slots, self.remember(x))
 
     def look_up(self, x: Float[Array, "rows 1 width"], table: KeyValues, slots: Slots) -> Float[Array, "rows 1 width"]:
         """Each row's one token attends to its own `slots` of such a table."""

@@ -17,7 +17,7 @@ from jaxformer.model.layers import Embedding, LayerNorm
 from jaxformer.model.masks import causal_mask, segment_mask
 from jaxformer.model.output import OutputLayer
 from jaxformer.model.positions import PositionalEncoding, positions_in_segments
-from jaxformer.ops.slot_attention import Slots
+from jaxformer.ops.slot_attention import Slots, empty_like
 
 
 class DecoderCache(NamedTuple):
@@ -25,6 +25,11 @@ class DecoderCache(NamedTuple):
 
     past: tuple[KeyValues, ...]
     memory: tuple[KeyValues, ...]
+
+    @classmethod
+    def empty(cls, memory: tuple[KeyValues, ...], slots: int) -> "DecoderCache":
+        """With room for this many tokens, of all hypotheses together."""
+        return cls(jax.tree.map(partial(empty_like, slots=slots), memory), memory)
 
 
 class DecoderBlock(nn.Module):
@@ -112,10 +117,9 @@ class TransformerDecoder(nn.Module):
             x = block(x, mask, memory, memory_mask, train=train)
         return self._leave(x)
 
-    def start(self, memory: Float[Array, "batch source width"], slots: int) -> DecoderCache:
-        """A cache with room for this many tokens, of all hypotheses together."""
-        tables = tuple(block.cross_attention.as_table(memory) for block in self.blocks)
-        return DecoderCache(jax.tree.map(lambda x: jax.lax.empty((slots, *x.shape[1:]), x.dtype), tables), tables)
+    def remember(self, memory: Float[Array, "batch source width"]) -> tuple[KeyValues, ...]:
+        """For each block, the keys and values of the source, which stay the same while a translation is written."""
+        return tuple(block.cross_attention.as_table(memory) for block in self.blocks)
 
     def step(
         self, ids: Int[Array, " rows"], position: Int[Array, ""], own: Slots, source: Slots, cache: DecoderCache

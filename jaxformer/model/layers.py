@@ -7,6 +7,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxformer.config import ModelConfig
 from jaxformer.ops.dropout import dropout
+from jaxformer.ops.int8 import plain
 from jaxformer.ops.layer_norm import layer_norm
 from jaxformer.ops.products import linear
 
@@ -51,7 +52,7 @@ class Embedding(nn.Module):
         self.table = self.param("table", normal, shape) if self.shared_table is None else self.shared_table
 
     def __call__(self, ids: Int[Array, "batch length"]) -> Float[Array, "batch length width"]:
-        vectors = jnp.take(self.table, ids, axis=0)
+        vectors = jnp.take(plain(self.table), ids, axis=0)
         # As with PyTorch's `padding_idx`. It matters where the start token is the padding token (Marian).
         vectors = jnp.where((ids == self.config.pad_id)[..., None], jax.lax.stop_gradient(vectors), vectors)
         return vectors * self.config.width**0.5 if self.config.scale_embeddings else vectors

@@ -15,9 +15,9 @@ def padding_segments(ids: Int[Array, "batch length"], pad_id: int) -> Int[Array,
 def segment_mask(
     query_segments: Int[Array, "batch query"], key_segments: Int[Array, "batch key"]
 ) -> Bool[Array, "batch query key"]:
-    """A token sees its own sentence, and nothing sees padding. What padding itself sees is never used."""
+    """A token sees its own sentence, and nothing sees padding. Padding itself sees the first, to no effect."""
     queries, keys = query_segments[:, :, None], key_segments[:, None, :]
-    return (keys != 0) & ((queries == keys) | (queries == 0))
+    return keys == jnp.maximum(queries, 1)
 
 
 def causal_mask(length: int) -> Bool[Array, "1 length length"]:

@@ -1,12 +1,12 @@
 """The linear layer from the decoder's features to logits (section 3.4 of the paper)."""
 
 import flax.linen as nn
-import jax.numpy as jnp
+
 from jaxtyping import Array, Float, Int
 
 from jaxformer.config import ModelConfig
 from jaxformer.ops.cross_entropy import output_cross_entropy
-from jaxformer.ops.products import einsum
+from jaxformer.ops.products import logits
 
 
 class OutputLayer(nn.Module):
@@ -17,14 +17,12 @@ class OutputLayer(nn.Module):
         vocab, width, table = self.config.target_vocab_size, self.config.width, self.tied_table
         if table is None:
             table = self.param("table", nn.initializers.normal(width**-0.5), (vocab, width))
-        self.weights = table * width**-0.5 if self.config.scale_logits else table
+        self.table, self.scale = table, width**-0.5 if self.config.scale_logits else 1
         self.bias = self.param("bias", nn.initializers.zeros, (vocab,)) if self.config.output_bias else None
 
     def __call__(self, x: Float[Array, "batch target width"]) -> Float[Array, "batch target vocab"]:
         """Logits, in float32 or better."""
-        tokens, wide = x.reshape(-1, x.shape[-1]), jnp.promote_types(x.dtype, jnp.float32)
-        logits = einsum("tw,vw->tv", tokens, self.weights.astype(x.dtype), wide).reshape(*x.shape[:2], -1)
-        return logits if self.bias is None else logits + self.bias
+        return logits(x * self.scale, self.table, self.bias)
 
     def loss(
         self,
@@ -35,5 +33,5 @@ class OutputLayer(nn.Module):
         r_drop: float = 0.0,
     ) -> Float[Array, ""]:
         """The weighted sum of those logits' cross-entropies. For R-Drop, `x` holds the batch twice."""
-        copies = x.reshape(-1, labels.size, self.config.width)
-        return output_cross_entropy(copies, self.weights, self.bias, labels.ravel(), weights.ravel(), smoothing, r_drop)
+        copies = x.reshape(-1, labels.size, self.config.width) * self.scale
+        return output_cross_entropy(copies, self.table, self.bias, labels.ravel(), weights.ravel(), smoothing, r_drop)

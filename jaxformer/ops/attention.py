@@ -2,10 +2,10 @@
 
 import jax
 import jax.numpy as jnp
-from jax.typing import DTypeLike
+
 from jaxtyping import Array, Bool, Float
 
-from jaxformer import devices
+from jaxformer import devices, kernels
 from jaxformer.ops.products import matmul
 
 _SHORTEST_FUSED_ROW = 64
@@ -34,7 +34,11 @@ def attention(
     values: Float[Array, "batch heads key value_size"],
     mask: Bool[Array, "#batch #query key"],
 ) -> Float[Array, "batch heads query value_size"]:
-    """Both steps above, in one cuDNN kernel where there is one. A query that sees no key gets something finite."""
+    """Both steps above, in one kernel where there is one. A query that sees no key gets something finite."""
+    if kernels.take(queries, keys, values):
+        from jaxformer.kernels import attention as kernel
+
+        return kernel.attention(*(x.swapaxes(1, 2) for x in (queries, keys, values)), mask).swapaxes(1, 2)
     if not _cudnn_supports(queries, keys, values):
         # Dividing after the product saves passes over the weights, forward and backward.
         odds = _odds(queries, keys, mask)
@@ -43,11 +47,6 @@ def attention(
     queries, keys, values = (x.swapaxes(1, 2) for x in (queries, keys, values))
     attended = jax.nn.dot_product_attention(queries, keys, values, mask=mask[:, None], implementation="cudnn")
     return attended.swapaxes(1, 2)
-
-
-def operand_dtype(dtype: DTypeLike) -> DTypeLike:
-    """What attention's products read. On a CPU these small batched ones are faster in float32."""
-    return jnp.promote_types(dtype, jnp.float32) if devices.kind() == "cpu" else dtype
 
 
 def _odds(queries: Array, keys: Array, mask: Array) -> Array:
@@ -71,4 +70,5 @@ def _cudnn_supports(queries: Array, keys: Array, values: Array) -> bool:
 
 
 def _operand(x: Array) -> Array:
-    return x.astype(operand_dtype(x.dtype))
+    """What attention's products read. On a CPU these small batched ones are faster in float32."""
+    return x.astype(jnp.promote_types(x.dtype, jnp.float32)) if devices.kind() == "cpu" else x

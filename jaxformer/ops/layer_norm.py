@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jaxformer import kernels
 from jaxformer.ops.products import sum_rows
 
 
@@ -13,7 +14,12 @@ def layer_norm(
     x: Float[Array, "*batch width"], scale: Float[Array, " width"], bias: Float[Array, " width"], eps: float
 ) -> Float[Array, "*batch width"]:
     """`(x - mean) / sqrt(variance + eps) * scale + bias`, computed in float32 and returned in the type of `x`."""
-    return _layer_norm(eps, x.reshape(-1, x.shape[-1]), scale, bias).reshape(x.shape)
+    rows = x.reshape(-1, x.shape[-1])
+    if kernels.take(x):
+        from jaxformer.kernels import layer_norm as kernel
+
+        return kernel.layer_norm(eps, rows, scale, bias).reshape(x.shape)
+    return _layer_norm(eps, rows, scale, bias).reshape(x.shape)
 
 
 def _forward(eps: float, x: Array, scale: Array, bias: Array) -> tuple[Array, tuple]:

@@ -9,6 +9,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 from jaxformer import devices
+from jaxformer.ops.int8 import Quantized, Weights
 
 
 def einsum(subscripts: str, left: Array, right: Array, result: DTypeLike) -> Array:
@@ -57,12 +58,32 @@ matmul.defvjp(lambda left, right, result: (matmul(left, right, result), (left, r
 
 def linear(
     x: Float[Array, "*batch inputs"],
-    kernel: Float[Array, "inputs outputs"],
+    kernel: Weights,
     bias: Float[Array, " outputs"] | None,
 ) -> Float[Array, "*batch outputs"]:
     """`x @ kernel + bias` in the type of `x`."""
+    if isinstance(kernel, Quantized):
+        return _from_bytes(x, kernel, bias, x.dtype)
     y = matmul(x.reshape(-1, x.shape[-1]), kernel, x.dtype)
     return (y if bias is None else _add_bias(y, bias)).reshape(*x.shape[:-1], -1)
+
+
+def logits(
+    x: Float[Array, "*batch width"], table: Weights, bias: Float[Array, " vocab"] | None
+) -> Float[Array, "*batch vocab"]:
+    """`x @ table.T + bias`, in float32 or better."""
+    wide = jnp.promote_types(x.dtype, jnp.float32)
+    if isinstance(table, Quantized):
+        return _from_bytes(x, table, bias, wide)
+    y = einsum("tw,vw->tv", x.reshape(-1, x.shape[-1]), table.astype(x.dtype), wide).reshape(*x.shape[:-1], -1)
+    return y if bias is None else y + bias
+
+
+def _from_bytes(x: Array, matrix: Quantized, bias: Array | None, result: DTypeLike) -> Array:
+    from jaxformer.kernels import int8
+
+    bias = jnp.zeros(matrix.columns.shape[1], jnp.float32) if bias is None else bias
+    return int8.linear(x.reshape(-1, x.shape[-1]), matrix.panels, matrix.columns, bias, result).reshape(*x.shape[:-1], -1)
 
 
 def sum_rows(x: Float[Array, "rows n"], result: DTypeLike) -> Float[Array, " n"]:

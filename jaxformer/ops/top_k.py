@@ -4,6 +4,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from jaxformer import devices
+
 _BLOCK = 32
 
 
@@ -21,3 +23,22 @@ def top_k(values: Float[Array, "batch n"], k: int) -> tuple[Float[Array, "batch 
     candidates = jnp.take_along_axis(blocks, best_blocks[..., None], axis=1)
     best, places = jax.lax.top_k(candidates.reshape(batch, -1), k)
     return best, jnp.take_along_axis(best_blocks, places // _BLOCK, axis=1) * _BLOCK + places % _BLOCK
+
+
+def likeliest(
+    logits: Float[Array, "rows vocab"], forbidden: Int[Array, "rows n"], k: int
+) -> tuple[Float[Array, "rows k"], Int[Array, "rows k"], Float[Array, "rows 1"]]:
+    """The k largest logits of tokens that are not forbidden, those tokens, and the log-sum-exp of all."""
+    if devices.kind() == "cpu" and logits.dtype == jnp.float32:
+        from jaxformer.kernels import logits as kernel
+
+        best, tokens, log_total = kernel.likeliest(logits, forbidden.astype(jnp.int32), k)
+        return best, tokens, log_total
+    # The barrier lets the few forbidden logits be overwritten in place, once they have been read.
+    logits, log_total = jax.lax.optimization_barrier((logits, jax.nn.logsumexp(logits, axis=-1, keepdims=True)))
+    return *top_k(without(logits, forbidden), k), log_total
+
+
+def without(logits: Float[Array, "rows vocab"], forbidden: Int[Array, "rows n"]) -> Float[Array, "rows vocab"]:
+    """With -inf for each row's forbidden tokens. The id after the last forbids nothing."""
+    return logits.at[jnp.arange(len(logits))[:, None], forbidden].set(-jnp.inf, mode="drop")

@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxformer.model import Transformer, TransformerDecoder, TransformerEncoder, init_params
+from jaxformer.model import DecoderCache, Transformer, TransformerDecoder, TransformerEncoder, init_params
 from jaxformer.ops.slot_attention import Slots
 from tests.helpers import random_params, small_model
 
@@ -34,7 +34,7 @@ def test_cached_steps_give_the_logits_of_a_full_pass_while_beams_swap(config):
     module, variables = Transformer(config), {"params": random_params(config)}
     rows, beam, length = 6, 3, 10
     segments = (config.pad_id != SOURCE).astype(int)
-    start = jax.jit(lambda: module.apply(variables, method=lambda m: m.decoder.start(m.encoder(SOURCE), rows * length)))
+    start = jax.jit(lambda: module.apply(variables, method=lambda m: DecoderCache.empty(m.decoder.remember(m.encoder(SOURCE)), rows * length)))
     step = jax.jit(lambda *inputs: module.apply(variables, method=lambda m: m.decoder.step(*inputs)))
     full = forward(config)
     source = Slots(np.arange(SOURCE.size).reshape(SOURCE.shape).repeat(beam, axis=0), segments.sum(axis=1).repeat(beam))

@@ -1,0 +1,14 @@
+"""Loops for the CPU, compiled by Numba, for the few operations that XLA runs slowly there. Only `ops` calls them.
+
+Each has a plain formula in `ops`, which other devices run. This file loads no Numba; the others do.
+"""
+
+
+from jaxtyping import Array
+
+from jaxformer import devices
+
+
+def take(*arrays: Array, dtypes: tuple[str, ...] = ("bfloat16",)) -> bool:
+    """Whether there are kernels for these. The float32 model has none, so all of JAX's transformations apply to it."""
+    return devices.kind() == "cpu" and all(x.dtype.name in dtypes and x.shape[-1] % 16 == 0 for x in arrays)

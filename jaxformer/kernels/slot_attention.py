@@ -1,0 +1,76 @@
+"""Attention of one query to each row's own slots, read where they lie in the tables."""
+
+import math
+
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from jaxformer.kernels.bridge import Buffer, Buffers, Shape, call
+from jaxformer.kernels.lanes import LANES, Floats, exp, full, inline, largest, load, maximum, prefetch, spread, store, total, zeros
+
+_TOGETHER = 4  # sums under way at once
+
+
+def attention_to_slots(queries: Array, keys: Array, values: Array, indices: Array, counts: Array) -> Array:
+    """As in `ops.slot_attention`, for sizes that are multiples of 16."""
+    (rows, heads, _), most = queries.shape, indices.shape[1]
+    scratch = [Shape((heads, most + LANES), jnp.float32)]
+    result = Shape((rows, *values.shape[1:]), queries.dtype)
+    return call(_attend, (queries, keys, values, indices, counts), [result], scratch)[0]
+
+
+def empty_like(table: Array, slots: int) -> Array:
+    """XLA would fill it with zeros, though a search uses a small part of it."""
+    return call(_nothing, [table], [Shape((slots, *table.shape[1:]), table.dtype)])[0]
+
+
+def _nothing(_: int, inputs: Buffers, results: Buffers, scratch: Buffers) -> None:
+    pass
+
+
+def _attend(_: int, inputs: Buffers, results: Buffers, scratch: Buffers) -> None:
+    (queries, keys, values, indices, counts), (output,), (weights,) = inputs, results, scratch
+    for row in range(len(queries)):
+        slots = indices[row, : counts[min(row, len(counts) - 1)]]
+        _score(queries[row], keys, values, slots, weights)
+        for head in range(len(weights)):
+            _softmax(weights[head], len(slots), 1 / math.sqrt(queries.shape[2]))
+        for head in range(len(weights)):
+            for start in range(0, values.shape[2], _TOGETHER * LANES):
+                # A short last group repeats the last vector.
+                sums, last = zeros(_TOGETHER, Floats), values.shape[2] - LANES
+                for place in range(len(slots)):
+                    for j in range(_TOGETHER):
+                        value = load(values, (slots[place], head, min(start + j * LANES, last)))
+                        sums[j] += spread(weights, (head, place)) * value
+                for j in range(_TOGETHER):
+                    store(output, (row, head, min(start + j * LANES, last)), sums[j])
+
+
+@inline
+def _score(query: Buffer, keys: Buffer, values: Buffer, slots: Buffer, scores: Buffer) -> None:
+    for start in range(0, len(slots), _TOGETHER):
+        for head in range(len(query)):
+            sums = zeros(_TOGETHER, Floats)
+            for i in range(0, query.shape[1], LANES):
+                for j in range(_TOGETHER):
+                    slot = slots[min(start + j, len(slots) - 1)]
+                    sums[j] += load(query, (head, i)) * load(keys, (slot, head, i))
+                    prefetch(values, (slot, head, i))
+            for j in range(_TOGETHER):
+                scores[head, start + j] = total(sums[j])
+    for head in range(len(query)):
+        store(scores, (head, len(slots)), full(-math.inf))
+
+
+@inline
+def _softmax(scores: Buffer, count: int, scale: float) -> None:
+    peaks, totals = full(-math.inf), full(0)
+    for place in range(0, count, LANES):
+        peaks = maximum(peaks, load(scores, (place,)))
+    for place in range(0, count, LANES):
+        odds = exp((load(scores, (place,)) - largest(peaks)) * scale)
+        store(scores, (place,), odds)
+        totals += odds
+    for place in range(0, count, LANES):
+        store(scores, (place,), load(scores, (place,)) / total(totals))
