@@ -18,7 +18,6 @@ from jax.experimental import multihost_utils
 from jax.typing import DTypeLike
 from jaxtyping import Array, PyTree
 
-
 from jaxformer.config import Precision
 from jaxformer.errors import JaxformerError, install_advice
 

@@ -145,7 +145,9 @@ def _of_the_live(
 
 def _set_column(table: Array, column: Array, position: Array) -> Array:
     """Past the last column it writes that one. XLA needs several more operations for `.at[:, position].set`."""
-    return jax.lax.dynamic_update_index_in_dim(table, column.astype(table.dtype), position, 1, allow_negative_indices=False)
+    return jax.lax.dynamic_update_index_in_dim(
+        table, column.astype(table.dtype), position, 1, allow_negative_indices=False
+    )
 
 
 def _impossible(*shape: int) -> Array:

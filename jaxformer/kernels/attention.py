@@ -10,12 +10,24 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxformer.kernels.bridge import Buffer, Buffers, Shape, call_on_all_cores
-from jaxformer.kernels.lanes import LANES, Floats, exp, full, inline, interleaved, load, maximum, prefetch, spread, store, zeros
+from jaxformer.kernels.bridge import Buffer, Buffers, Part, Shape, call, parts_for, share
+from jaxformer.kernels.lanes import (
+    LANES,
+    Floats,
+    compiled,
+    exp,
+    full,
+    load,
+    maximum,
+    prefetch,
+    spread,
+    store,
+    transpose,
+    zeros,
+)
 
 _ROWS = 8  # of a product at a time: enough sums under way to hide the latency of each
 _HIDDEN = -1e30
-_LANE_BITS = LANES.bit_length() - 1
 
 
 def attention(queries: Array, keys: Array, values: Array, mask: Array) -> Array:
@@ -37,41 +49,43 @@ def attention(queries: Array, keys: Array, values: Array, mask: Array) -> Array:
 @jax.custom_vjp
 def _attention(queries: Array, keys: Array, values: Array, bias: Array, spans: Array) -> Array:
     result = Shape((*queries.shape[:3], values.shape[3]), queries.dtype)
-    return call_on_all_cores(_forward, (queries, keys, values, bias, spans), [result], _scratch(keys, values))[0]
+    return call(_forward, (queries, keys, values, bias, spans), [result], *_room(keys, values, 1))[0]
 
 
 def _gradients(operands: tuple[Array, ...], grad: Array) -> tuple:
     results = [Shape(x.shape, x.dtype) for x in operands[:3]]
-    return *call_on_all_cores(_backward, (*operands, grad), results, 2 * _scratch(*operands[1:3])), None, None
+    return *call(_backward, (*operands, grad), results, *_room(operands[1], operands[2], 2)), None, None
 
 
 _attention.defvjp(lambda *operands: (_attention(*operands), operands), _gradients)
 
 
-def _scratch(keys: Array, values: Array) -> list[Shape]:
-    """In float32: one head's keys and values, a block of queries turned on its side, and the block's weights."""
+def _room(keys: Array, values: Array, copies: int) -> tuple[list[Shape], int]:
+    """Scratch space for each part, and their number: a head's keys and values, a block's queries, and its weights."""
+    parts = min(parts_for(keys.size), len(keys))
     length, sizes = keys.shape[1], (keys.shape[3], values.shape[3])
     shapes = (length, sizes[0]), (length, sizes[1]), (max(sizes), LANES), (length, LANES)
-    return [Shape(shape, jnp.float32) for shape in shapes]
+    return copies * [Shape((parts, *shape), jnp.float32) for shape in shapes], parts
 
 
-def _forward(start: int, inputs: Buffers, results: Buffers, scratch: Buffers) -> None:
+def _forward(part: Part, inputs: Buffers, results: Buffers, scratch: Buffers) -> None:
     (queries, all_keys, all_values, bias, spans), (output,) = inputs, results
-    keys, values, turned, weights = scratch
-    for row in range(start, start + len(output)):
+    keys, values, turned, weights = _own(scratch[:4], part)
+    for row in share(part, len(queries), 1):
         for head in range(queries.shape[2]):
             _copy(all_keys[row, :, head], keys)
             _copy(all_values[row, :, head], values)
             for block in range(spans.shape[1]):
                 some, seen = _block(spans, row, block)
                 _weigh(queries[row, some, head], keys[seen], bias[row, block, seen], turned, weights[seen])
-                _product(weights[seen].T, values[seen], output[row - start, some, head], False)
+                _product(weights[seen].T, values[seen], output[row, some, head], False)
 
 
-def _backward(start: int, inputs: Buffers, results: Buffers, scratch: Buffers) -> None:
+def _backward(part: Part, inputs: Buffers, results: Buffers, scratch: Buffers) -> None:
     (queries, all_keys, all_values, bias, spans, grad), (queries_grad, all_keys_grad, all_values_grad) = inputs, results
-    keys, values, turned, weights, keys_grad, values_grad, turned_grad, scores_grad = scratch
-    for row in range(start, start + len(queries_grad)):
+    keys, values, turned, weights = _own(scratch[:4], part)
+    keys_grad, values_grad, turned_grad, scores_grad = _own(scratch[4:], part)
+    for row in share(part, len(queries), 1):
         for head in range(queries.shape[2]):
             _copy(all_keys[row, :, head], keys)
             _copy(all_values[row, :, head], values)
@@ -80,26 +94,31 @@ def _backward(start: int, inputs: Buffers, results: Buffers, scratch: Buffers) -
             for block in range(spans.shape[1]):
                 some, seen = _block(spans, row, block)
                 _weigh(queries[row, some, head], keys[seen], bias[row, block, seen], turned, weights[seen])
-                _turn(grad[row, some, head], turned_grad)
+                transpose(grad[row, some, head], turned_grad)
                 _product(values[seen], turned_grad, scores_grad[seen], False)
                 _through_softmax(weights[seen], scores_grad[seen], 1 / math.sqrt(keys.shape[1]))
-                _product(scores_grad[seen].T, keys[seen], queries_grad[row - start, some, head], False)
+                _product(scores_grad[seen].T, keys[seen], queries_grad[row, some, head], False)
                 _product(scores_grad[seen], queries[row, some, head], keys_grad[seen], True)
                 _product(weights[seen], grad[row, some, head], values_grad[seen], True)
-            _copy(keys_grad, all_keys_grad[row - start, :, head])
-            _copy(values_grad, all_values_grad[row - start, :, head])
+            _copy(keys_grad, all_keys_grad[row, :, head])
+            _copy(values_grad, all_values_grad[row, :, head])
 
 
-@inline
+@compiled
+def _own(scratch: Buffers, part: Part) -> Buffers:
+    return scratch[0][part[0]], scratch[1][part[0]], scratch[2][part[0]], scratch[3][part[0]]
+
+
+@compiled
 def _block(spans: Buffer, row: int, block: int) -> tuple[slice, slice]:
     """The block's queries, and the keys that any of them sees."""
     return slice(block * LANES, (block + 1) * LANES), slice(spans[row, block, 0], spans[row, block, 1])
 
 
-@inline
+@compiled
 def _weigh(queries: Buffer, keys: Buffer, bias: Buffer, turned: Buffer, weights: Buffer) -> None:
     """weights = softmax(keys @ queries.T / √size + bias), down the keys."""
-    _turn(queries, turned)
+    transpose(queries, turned)
     _product(keys, turned, weights, False)
     scale, peak, total = full(1 / math.sqrt(keys.shape[1])), full(_HIDDEN), full(0)
     for key in range(len(keys)):
@@ -110,12 +129,12 @@ def _weigh(queries: Buffer, keys: Buffer, bias: Buffer, turned: Buffer, weights:
         odds = exp(load(weights, (key, 0)) - peak)
         store(weights, (key, 0), odds)
         total += odds
-    share = 1 / total
+    each = 1 / total
     for key in range(len(keys)):
-        store(weights, (key, 0), load(weights, (key, 0)) * share)
+        store(weights, (key, 0), load(weights, (key, 0)) * each)
 
 
-@inline
+@compiled
 def _through_softmax(weights: Buffer, grad: Buffer, scale: float) -> None:
     """From the weights' gradient to the scores', in place."""
     mean = full(0)
@@ -125,7 +144,7 @@ def _through_softmax(weights: Buffer, grad: Buffer, scale: float) -> None:
         store(grad, (key, 0), load(weights, (key, 0)) * (load(grad, (key, 0)) - mean) * scale)
 
 
-@inline
+@compiled
 def _product(left: Buffer, right: Buffer, result: Buffer, add: bool) -> None:
     for row in range(0, len(left), _ROWS):
         for column in range(0, right.shape[1], LANES):
@@ -138,24 +157,7 @@ def _product(left: Buffer, right: Buffer, result: Buffer, add: bool) -> None:
                 store(result, (row + i, column), sums[i] + load(result, (row + i, column)) if add else sums[i])
 
 
-@inline
-def _turn(block: Buffer, turned: Buffer) -> None:
-    """Interleaving the two halves of a square's rows, once for each bit of its size, transposes it."""
-    for column in range(0, block.shape[1], LANES):
-        rows, mixed = zeros(LANES, Floats), zeros(LANES, Floats)
-        for i in range(LANES):
-            rows[i] = load(block, (i, column))
-            prefetch(block, (i, column + block.shape[1]))
-        for _ in range(_LANE_BITS):
-            for i in range(LANES // 2):
-                mixed[2 * i], mixed[2 * i + 1] = interleaved(rows[i], rows[i + LANES // 2])
-            for i in range(LANES):
-                rows[i] = mixed[i]
-        for i in range(LANES):
-            store(turned, (column + i, 0), rows[i])
-
-
-@inline
+@compiled
 def _copy(source: Buffer, target: Buffer) -> None:
     for row in range(len(source)):
         for column in range(0, source.shape[1], LANES):

@@ -1,11 +1,8 @@
-"""Runs a Numba function as one operation of a compiled JAX program, through XLA's foreign function interface."""
+"""Runs a Numba function as one operation of a compiled JAX program, on XLA's own threads."""
 
 import ctypes
 import functools
 import hashlib
-import itertools
-import math
-import re
 import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -14,124 +11,122 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import llvmlite.binding
 import numba
 import numpy as np
 from jaxtyping import Array
 from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from jaxformer import devices
-from jaxformer.kernels.lanes import LANES
+from jaxformer.kernels import frames
+from jaxformer.kernels.frames import answers_for_version, ask_xla, count_down, words
+from jaxformer.kernels.lanes import LANES, compiled
 
 Shape = jax.ShapeDtypeStruct
 Buffer = np.ndarray
 Buffers = tuple[np.ndarray, ...]
-Kernel = Callable[[int, Buffers, Buffers, Buffers], None]
+Part = tuple[int, int]  # which, of how many
+Kernel = Callable[[Part, Buffers, Buffers, Buffers], None]
 
-# Places in the structs of jaxlib's `xla/ffi/api/c_api.h`, in words of 8 bytes. They are fixed within a major version.
-_FRAME_EXTENSION, _FRAME_OPERANDS, _FRAME_RESULTS = 1, 9, 14
-_BUFFER_DATA, _BUFFER_SHAPE = 3, 5
-_EXTENSION_TYPE, _EXTENSION_METADATA, _ASKS_FOR_METADATA, _METADATA_VERSION = 1, 3, 1, 3
-_HEADER = Path(jax.ffi.include_dir(), "xla/ffi/api/c_api.h").read_text(encoding="utf-8")
-_VERSION = int(re.findall(r"define XLA_FFI_API_MINOR (\d+)", _HEADER)[0]) << 32  # and a major version of 0
-
+_MOST_PARTS = 16
 # Numba's cache would miss a change in a file that a kernel only imports.
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-_ELEMENTS_WORTH_A_CORE = 2**17
 _registering = threading.Lock()
 
 
 def call(
-    kernel: Kernel, inputs: Sequence[Array], results: Sequence[Shape], scratch: Sequence[Shape] = (), start: int = 0
+    kernel: Kernel, inputs: Sequence[Array], results: Sequence[Shape], scratch: Sequence[Shape] = (), parts: int = 1
 ) -> list[Array]:
-    """Runs `kernel(start, inputs, results, scratch)`, which gets tuples of NumPy arrays, and fills the results."""
+    """Runs `kernel(part, inputs, results, scratch)` for each part, side by side. Together they fill the results.
+
+    The kernel gets tuples of NumPy arrays. Nothing checks its indices, and it can neither allocate nor raise.
+    """
     groups = tuple(tuple((jnp.dtype(x.dtype).name, x.ndim) for x in group) for group in (inputs, results, scratch))
     with _registering:
-        name, _ = _registered(kernel, groups)
+        name, *_ = _registered(kernel, groups)
     run = jax.ffi.ffi_call(name, [*results, *scratch], vmap_method="sequential")
-    return list(run(np.int32(start), *inputs))[: len(results)]
+    return list(run(np.array([parts, min(parts, devices.cores())], np.int32), *inputs))[: len(results)]
 
 
-def call_on_all_cores(
-    kernel: Kernel, inputs: Sequence[Array], results: Sequence[Shape], scratch: Sequence[Shape] = ()
-) -> list[Array]:
-    """In several calls that XLA runs side by side. Each gets the results' rows from its `start` on, and all inputs."""
-    rows = results[0].shape[0]
-    parts = max(min(devices.cores(), rows, 16, math.prod(results[0].shape) // _ELEMENTS_WORTH_A_CORE), 1)
-    found = [
-        call(kernel, inputs, [Shape((len(part), *x.shape[1:]), x.dtype) for x in results], scratch, part[0])
-        for part in np.array_split(range(rows), parts)
-    ]
-    return [jnp.concatenate(pieces) for pieces in zip(*found, strict=True)]
+def parts_for(work: float) -> int:
+    """For work of about this many nanoseconds. It is the same on any number of cores, and so are sums over parts."""
+    return min(2 ** max(int(work / 100_000).bit_length() - 1, 0), _MOST_PARTS)
+
+
+@compiled
+def share(part: Part, count: int, step: int) -> range:
+    """This part's stretch of `range(0, count, step)`."""
+    steps = count // step
+    return range(steps * part[0] // part[1] * step, steps * (part[0] + 1) // part[1] * step, step)
 
 
 @functools.cache
-def _registered(kernel: Kernel, groups: tuple) -> tuple[str, Any]:
+def _registered(kernel: Kernel, groups: tuple) -> tuple[str, Any, Any]:
     """The name that XLA knows the kernel by, for arrays of these types and ranks, and its code, to be kept alive."""
-    variant = _SOURCES + repr((kernel.__module__, groups, LANES, devices.has_int8_products())).encode()
-    name = f"jaxformer{kernel.__name__}_{hashlib.sha256(variant).hexdigest()[:12]}"
-    # A closure would do, but Numba caches none that holds a compiled function.
-    bound = {"_kernel": numba.njit(kernel, error_model="numpy", _nrt=False), "_arrays": _reader(groups)}
-    handler = FunctionType(_handle.__code__, globals() | bound)
-    handler.__qualname__ = name
-    compiled = numba.cfunc(types.intp(types.intp), cache=True, _nrt=False)(handler)
-    jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(ctypes.c_void_p(compiled.address)), platform="cpu")
-    return name, compiled
+    variant = repr((kernel.__module__, groups, LANES, devices.has_int8_products(), frames.HEADER))
+    name = f"jaxformer{kernel.__name__}_{hashlib.sha256(_SOURCES + variant.encode()).hexdigest()[:12]}"
+    kinds = types.Tuple([types.Tuple([_array(*x) for x in group]) for group in ([("int32", 1)], *groups)])
+    bound = {
+        "_kernel": compiled(kernel),
+        "_read": frames.reader(kinds),
+        "_arrays": frames.pointer_to(kinds),
+        "_task": types.ExternalFunction(f"{name}_work", _SIGNATURE),
+        "_task_address": frames.address_of(f"{name}_work"),
+    }
+
+    def entry_point(template: Callable[[int], int]) -> Any:
+        # A closure would do, but Numba caches none that holds a compiled function.
+        function = FunctionType(template.__code__, globals() | bound)
+        function.__qualname__ = name + template.__name__
+        try:
+            return numba.cfunc(_SIGNATURE, cache=True, _nrt=False)(function)
+        except RuntimeError:  # no folder is writable
+            return numba.cfunc(_SIGNATURE, _nrt=False)(function)
+
+    llvmlite.binding.add_symbol(f"{name}_work", (work := entry_point(_work)).address)
+    handle = entry_point(_handle)
+    jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(ctypes.c_void_p(handle.address)), platform="cpu")
+    return name, work, handle
 
 
-_kernel: Any = None
-_arrays: Any = None
+def _array(dtype: str, rank: int) -> types.Array:
+    return types.Array(getattr(types, dtype.replace("bfloat", "uint")), rank, "C")
+
+
+# What follows is compiled for each kernel, with these names bound. A job is what the threads of one call share.
+_kernel = _read = _arrays = _task = _task_address = Any
+_SIGNATURE = types.intp(types.intp)
+_malloc, _free = types.ExternalFunction("malloc", _SIGNATURE), types.ExternalFunction("free", types.void(types.intp))
+_UNTAKEN_PARTS, _WORKERS, _API, _FUTURE, _ARRAYS = range(5)
+_JOB_BYTES = 4096  # room for thirty arrays
 
 
 def _handle(frame: int) -> int:
-    """What XLA calls: once to ask for a version, and then for each run. It returns a null pointer for success."""
-    extension = _words(frame)[_FRAME_EXTENSION]
-    if extension and _words(extension)[_EXTENSION_TYPE] & 0xFFFFFFFF == _ASKS_FOR_METADATA:
-        _words(_words(extension)[_EXTENSION_METADATA])[_METADATA_VERSION] = _VERSION
-    else:
-        (start,), inputs, results, scratch = _arrays(frame)
-        _kernel(start.item(), inputs, results, scratch)
+    """What XLA calls. It may return before the helpers are done; XLA then waits on a future."""
+    if answers_for_version(frame):
+        return 0
+    arrays, job, api = _read(frame), _malloc(_JOB_BYTES), words(frame)[frames.API]
+    parts, workers = arrays[0][0][0], arrays[0][0][1]
+    _arrays(job + 8 * _ARRAYS)[0], state = arrays, words(job)
+    state[_UNTAKEN_PARTS], state[_WORKERS], state[_API], state[_FUTURE] = parts, workers, api, 0
+    if workers > 1:
+        state[_FUTURE] = words(frame)[frames.FUTURE] = ask_xla(api, frames.NEW_FUTURE, (0,))[1]
+    for _ in range(workers - 1):
+        if ask_xla(api, frames.SCHEDULE, (words(frame)[frames.CONTEXT], _task_address(), job))[0]:
+            count_down(job + 8 * _WORKERS)  # XLA was told to use no threads
+    return _task(job)
+
+
+def _work(job: int) -> int:
+    (counts,), inputs, results, scratch = _arrays(job + 8 * _ARRAYS)[0]
+    while True:  # Numba cannot type a walrus here
+        part = count_down(job + 8 * _UNTAKEN_PARTS)
+        if part < 0:
+            break
+        _kernel((part, np.intp(counts[0])), inputs, results, scratch)
+    if count_down(job + 8 * _WORKERS) == 0:
+        api, future = words(job)[_API], words(job)[_FUTURE]
+        _free(job)
+        if future:
+            ask_xla(api, frames.FULFIL, (future,))
     return 0
-
-
-@intrinsic
-def _words(_: Any, address: Any) -> Any:
-    def code(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.inttoptr(values[0], cgutils.intp_t.as_pointer())
-
-    return types.CPointer(types.intp)(address), code
-
-
-def _reader(groups: tuple) -> Any:
-    """An intrinsic that gives the buffers of a call as arrays: its start, inputs, results and scratch space."""
-    kinds = [
-        [types.Array(getattr(types, dtype.replace("bfloat", "uint")), rank, "C") for dtype, rank in group]
-        for group in ([("int32", 0)], *groups)
-    ]
-    result = types.Tuple([types.Tuple(group) for group in kinds])
-
-    def code(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        def word(address: Any, *places: int) -> Any:
-            for place in places:
-                words = builder.inttoptr(address, cgutils.intp_t.as_pointer())
-                address = builder.load(cgutils.gep_inbounds(builder, words, place))
-            return address
-
-        def read(kind: types.Array, buffer: Any) -> Any:
-            array, size = context.make_array(kind)(context, builder), cgutils.intp_t(kind.dtype.bitwidth // 8)
-            shape = [word(buffer, _BUFFER_SHAPE, axis) for axis in range(kind.ndim)]
-            strides = [functools.reduce(builder.mul, shape[axis + 1 :], size) for axis in range(kind.ndim)]
-            data = builder.inttoptr(word(buffer, _BUFFER_DATA), array.data.type)
-            context.populate_array(array, data=data, shape=shape, strides=strides, itemsize=size, meminfo=None)
-            return array._getvalue()
-
-        operands = (word(values[0], _FRAME_OPERANDS, index) for index in itertools.count())
-        results = (word(values[0], _FRAME_RESULTS, index) for index in itertools.count())
-        tuples = [
-            context.make_tuple(builder, group, [read(kind, next(buffers)) for kind in group])
-            for group, buffers in zip(result, (operands, operands, results, results), strict=True)
-        ]
-        return context.make_tuple(builder, result, tuples)
-
-    return intrinsic(lambda _, frame: (result(frame), code))

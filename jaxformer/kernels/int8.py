@@ -8,12 +8,12 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array
 
-from jaxformer.kernels.bridge import Buffer, Buffers, Shape, call
+from jaxformer.kernels.bridge import Buffer, Buffers, Part, Shape, call
 from jaxformer.kernels.lanes import (
     LANES,
     Ints,
     add_byte_products,
-    inline,
+    compiled,
     largest,
     load,
     maximum,
@@ -50,7 +50,7 @@ def linear(x: Array, panels: Array, columns: Array, bias: Array, dtype: DTypeLik
     return call(_linear, (x, panels, columns, bias), [Shape((len(x), len(bias)), dtype)], scratch)[0]
 
 
-def _linear(_: int, inputs: Buffers, results: Buffers, scratch: Buffers) -> None:
+def _linear(part: Part, inputs: Buffers, results: Buffers, scratch: Buffers) -> None:
     (x, panels, columns, bias), (y,), (x_bytes, x_scales) = inputs, results, scratch
     _to_bytes(x, x_bytes, x_scales)
     for panel in range(len(panels)):
@@ -72,7 +72,7 @@ def _linear(_: int, inputs: Buffers, results: Buffers, scratch: Buffers) -> None
                         store(y, (row + i, n), sums[i * _VECTORS + j] * step * load(columns, (0, n)) + rest)
 
 
-@inline
+@compiled
 def _to_bytes(x: Buffer, x_bytes: Buffer, scales: Buffer) -> None:
     """So that a row is about `step * bytes + least`."""
     for row in range(len(x)):

@@ -14,13 +14,15 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from jaxformer import devices
 
 LANES = 16 if devices.cpu_has("avx512bw") else 8
+_LANE_BITS = LANES.bit_length() - 1
 
-inline = numba.njit(forceinline=True, error_model="numpy")
+# For a function that kernels call. Python never does, so it needs no wrappers, which take long to compile.
+compiled = numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
 
 
 class _Vector(types.Type):
@@ -76,9 +78,11 @@ def _binary(emit: Callable[..., Any], result: types.Type = Floats) -> Any:
 
 
 def _define_operator(name: str, instruction: str) -> None:
-    apply = _binary(lambda builder, x, y: getattr(builder, instruction)(x, y, flags=["contract"]))
+    _, code = _on_floats(lambda builder, x, y: getattr(builder, instruction)(x, y, flags=["contract"]))()
     for function in getattr(operator, name), getattr(operator, f"i{name}"):
-        overload(function)(lambda x, y: (lambda x, y: apply(x, y)) if {x, y} & {Floats, Ints} else None)
+        type_callable(function)(lambda _: lambda x, y: Floats if {x, y} & {Floats, Ints} else None)
+        for kinds in (_Vector, _Vector), (_Vector, types.Number), (types.Number, _Vector):
+            lower_builtin(function, *kinds)(code)
 
 
 for _operation in ("add", "fadd"), ("sub", "fsub"), ("mul", "fmul"), ("truediv", "fdiv"):
@@ -99,6 +103,11 @@ def _power_of_two(builder: Any, x: Any) -> Any:
     return builder.bitcast(builder.shl(exponent, _of(_I32)(23)), _of(_F32))
 
 
+def _paired(builder: Any, x: Any, y: Any) -> Any:
+    low, high = (builder.bitcast(half, _of(_I32)) for half in (x, y))
+    return builder.bitcast(builder.or_(builder.lshr(low, _of(_I32)(16)), high), x.type)
+
+
 def _interleaved(builder: Any, x: Any, y: Any) -> Any:
     places = [lane + side * LANES for lane in range(LANES) for side in range(2)]
     halves = (builder.shuffle_vector(x, y, _of(_I32)(half)) for half in (places[:LANES], places[LANES:]))
@@ -110,7 +119,8 @@ rounded = _unary(lambda builder, x: _llvm(builder, f"rint.v{LANES}f32", x.type, 
 # Where either is NaN, these give the second.
 maximum = _binary(lambda builder, x, y: builder.select(builder.fcmp_ordered(">", x, y), x, y))
 minimum = _binary(lambda builder, x, y: builder.select(builder.fcmp_ordered("<", x, y), x, y))
-interleaved = _binary(_interleaved, types.UniTuple(Floats, 2))
+paired = _binary(_paired)  # two bf16 in each lane, from float32 that hold no more than that
+_interleave = _binary(_interleaved, types.UniTuple(Floats, 2))
 below = _binary(lambda builder, x, y: builder.select(builder.fcmp_ordered("<", x, y), x, x.type(-math.inf)))
 any_at_least = _binary(_any_at_least, types.boolean)
 total, largest, smallest = _reduction("fadd", _F32(-0.0)), _reduction("fmax"), _reduction("fmin")
@@ -118,10 +128,12 @@ power_of_two = _unary(_power_of_two)  # of whole numbers; 0 for -127
 
 
 # Within 2e-7 of 2^x, from -1/2 to 1/2. Highest power first.
-_SERIES = tuple(np.polynomial.Chebyshev.interpolate(np.exp2, 5, [-0.5, 0.5]).convert(kind=np.polynomial.Polynomial))[::-1]
+_SERIES = tuple(np.polynomial.Chebyshev.interpolate(np.exp2, 5, [-0.5, 0.5]).convert(kind=np.polynomial.Polynomial))[
+    ::-1
+]
 
 
-@inline
+@compiled
 def exp(x: Any) -> Any:
     """For x up to 0. Below -88 it is exactly 0."""
     exponent = maximum(-127, x * math.log2(math.e))
@@ -136,7 +148,9 @@ def _address(context: Any, builder: Any, signature: Any, values: Any, target: ir
     kind, index_kinds = signature.args[:2]
     pairs = zip(cgutils.unpack_tuple(builder, values[1]), index_kinds, strict=True)
     index = [context.cast(builder, *pair, types.intp) for pair in pairs]
-    pointer = cgutils.get_item_pointer(context, builder, kind, context.make_array(kind)(context, builder, values[0]), index)
+    pointer = cgutils.get_item_pointer(
+        context, builder, kind, context.make_array(kind)(context, builder, values[0]), index
+    )
     return builder.bitcast(pointer, target.as_pointer())
 
 
@@ -224,3 +238,39 @@ def add_byte_products(_: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
         return sums
 
     return Ints(sums, unsigned, signed), code
+
+
+class _BFloat(ir.Type):
+    def _to_string(self) -> str:
+        return "bfloat"
+
+
+_BF16 = _BFloat()
+
+
+@intrinsic
+def add_pair_products(_: Any, sums: Any, left: Any, right: Any) -> Any:
+    """Likewise for two bf16 in each lane. It needs AVX512-BF16."""
+
+    def code(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pairs = (builder.bitcast(x, _of(_BF16, 2 * LANES)) for x in values[1:])
+        return _llvm(builder, "x86.avx512bf16.dpbf16ps.512", values[0].type, values[0], *pairs)
+
+    return Floats(sums, left, right), code
+
+
+@compiled
+def transpose(block: np.ndarray, turned: np.ndarray) -> None:
+    """Of `LANES` rows. Interleaving the halves of a square's rows, once for each bit of its size, transposes it."""
+    for column in range(0, block.shape[1], LANES):
+        rows, mixed = zeros(LANES, Floats), zeros(LANES, Floats)
+        for i in range(LANES):
+            rows[i] = load(block, (i, column))
+            prefetch(block, (i, column + block.shape[1]))  # often the next block's
+        for _ in range(_LANE_BITS):
+            for i in range(LANES // 2):
+                mixed[2 * i], mixed[2 * i + 1] = _interleave(rows[i], rows[i + LANES // 2])
+            for i in range(LANES):
+                rows[i] = mixed[i]
+        for i in range(LANES):
+            store(turned, (column + i, 0), rows[i])

@@ -7,39 +7,41 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxformer.kernels.bridge import Buffer, Buffers, Shape, call
-from jaxformer.kernels.lanes import LANES, full, inline, load, store, total
+from jaxformer.kernels.bridge import Buffer, Buffers, Part, Shape, call, parts_for, share
+from jaxformer.kernels.lanes import LANES, compiled, full, load, store, total
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
 def layer_norm(eps: float, x: Array, scale: Array, bias: Array) -> Array:
     """As in `ops.layer_norm`, for [rows, width] with a width that is a multiple of 16."""
-    return call(_forward, (x, scale, bias, jnp.float32(eps)), [Shape(x.shape, x.dtype)])[0]
+    return call(_forward, (x, scale, bias, jnp.float32(eps)), [Shape(x.shape, x.dtype)], parts=parts_for(x.size / 2))[0]
 
 
 def _gradients(eps: float, saved: tuple[Array, Array], grad: Array) -> tuple[Array, ...]:
     x, scale = saved
-    results = [Shape(y.shape, y.dtype) for y in (x, scale, scale)]
-    return tuple(call(_backward, (x, scale, grad, jnp.float32(eps)), results))
+    parts = parts_for(x.size / 2)
+    results = Shape(x.shape, x.dtype), Shape((parts, 2, len(scale)), scale.dtype)
+    x_grad, sums = call(_backward, (x, scale, grad, jnp.float32(eps)), results, parts=parts)
+    return x_grad, *sum(sums)
 
 
 layer_norm.defvjp(lambda eps, x, scale, bias: (layer_norm(eps, x, scale, bias), (x, scale)), _gradients)
 
 
-def _forward(_: int, inputs: Buffers, results: Buffers, scratch: Buffers) -> None:
+def _forward(part: Part, inputs: Buffers, results: Buffers, scratch: Buffers) -> None:
     (x, scale, bias, eps), (y,) = inputs, results
-    for row in range(len(x)):
+    for row in share(part, len(x), 1):
         mean, gain = _statistics(x, row, eps.item())
         for i in range(0, x.shape[1], LANES):
             store(y, (row, i), (load(x, (row, i)) - mean) * gain * load(scale, (i,)) + load(bias, (i,)))
 
 
-def _backward(_: int, inputs: Buffers, results: Buffers, scratch: Buffers) -> None:
-    (x, scale, grad, eps), (x_grad, scale_grad, bias_grad) = inputs, results
-    scale_grad.fill(0)
-    bias_grad.fill(0)
+def _backward(part: Part, inputs: Buffers, results: Buffers, scratch: Buffers) -> None:
+    (x, scale, grad, eps), (x_grad, own_sums) = inputs, results
+    scale_grad, bias_grad = own_sums[part[0], 0], own_sums[part[0], 1]
+    own_sums[part[0]] = 0
     width = x.shape[1]
-    for row in range(len(x)):
+    for row in share(part, len(x), 1):
         mean, gain = _statistics(x, row, eps.item())
         sums = along_normed = full(0)
         for i in range(0, width, LANES):
@@ -54,7 +56,7 @@ def _backward(_: int, inputs: Buffers, results: Buffers, scratch: Buffers) -> No
             store(x_grad, (row, i), (scaled_grad - shift - (load(x, (row, i)) - mean) * slope) * gain)
 
 
-@inline
+@compiled
 def _statistics(x: Buffer, row: int, eps: float) -> tuple[float, float]:
     """The row's mean, and one over its standard deviation."""
     sums = squares = full(0)

@@ -5,14 +5,14 @@ import math
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxformer.kernels.bridge import Buffer, Buffers, Shape, call
+from jaxformer.kernels.bridge import Buffer, Buffers, Part, Shape, call
 from jaxformer.kernels.lanes import (
     LANES,
     any_at_least,
     below,
+    compiled,
     exp,
     full,
-    inline,
     largest,
     load,
     maximum,
@@ -28,7 +28,7 @@ def likeliest(logits: Array, forbidden: Array, k: int) -> list[Array]:
     return call(_likeliest, (logits, forbidden), results, [Shape((vocab + LANES,), jnp.float32)])
 
 
-def _likeliest(_: int, inputs: Buffers, results: Buffers, scratch: Buffers) -> None:
+def _likeliest(part: Part, inputs: Buffers, results: Buffers, scratch: Buffers) -> None:
     (logits, forbidden), (best, tokens, log_totals), (own,) = inputs, results, scratch
     vocab, k = logits.shape[1], best.shape[1]
     best.fill(-math.inf)
@@ -51,7 +51,7 @@ def _likeliest(_: int, inputs: Buffers, results: Buffers, scratch: Buffers) -> N
                         _insert(best[row], tokens[row], own[token], token)
 
 
-@inline
+@compiled
 def _copy_and_log_total(logits: Buffer, own: Buffer) -> float:
     whole = len(logits) - len(logits) % LANES
     for start in range(0, whole, LANES):
@@ -64,7 +64,7 @@ def _copy_and_log_total(logits: Buffer, own: Buffer) -> float:
     return peak + math.log(total(totals))
 
 
-@inline
+@compiled
 def _peaks(own: Buffer, vocab: int) -> object:
     peaks = full(-math.inf)
     for start in range(0, vocab, LANES):
@@ -72,7 +72,7 @@ def _peaks(own: Buffer, vocab: int) -> object:
     return peaks
 
 
-@inline
+@compiled
 def _insert(best: Buffer, tokens: Buffer, logit: float, token: int) -> None:
     rank = len(best) - 1
     while rank > 0 and logit > best[rank - 1]:

@@ -5,8 +5,22 @@ import math
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxformer.kernels.bridge import Buffer, Buffers, Shape, call
-from jaxformer.kernels.lanes import LANES, Floats, exp, full, inline, largest, load, maximum, prefetch, spread, store, total, zeros
+from jaxformer.kernels.bridge import Buffer, Buffers, Part, Shape, call
+from jaxformer.kernels.lanes import (
+    LANES,
+    Floats,
+    compiled,
+    exp,
+    full,
+    largest,
+    load,
+    maximum,
+    prefetch,
+    spread,
+    store,
+    total,
+    zeros,
+)
 
 _TOGETHER = 4  # sums under way at once
 
@@ -24,11 +38,11 @@ def empty_like(table: Array, slots: int) -> Array:
     return call(_nothing, [table], [Shape((slots, *table.shape[1:]), table.dtype)])[0]
 
 
-def _nothing(_: int, inputs: Buffers, results: Buffers, scratch: Buffers) -> None:
+def _nothing(part: Part, inputs: Buffers, results: Buffers, scratch: Buffers) -> None:
     pass
 
 
-def _attend(_: int, inputs: Buffers, results: Buffers, scratch: Buffers) -> None:
+def _attend(part: Part, inputs: Buffers, results: Buffers, scratch: Buffers) -> None:
     (queries, keys, values, indices, counts), (output,), (weights,) = inputs, results, scratch
     for row in range(len(queries)):
         slots = indices[row, : counts[min(row, len(counts) - 1)]]
@@ -47,7 +61,7 @@ def _attend(_: int, inputs: Buffers, results: Buffers, scratch: Buffers) -> None
                     store(output, (row, head, min(start + j * LANES, last)), sums[j])
 
 
-@inline
+@compiled
 def _score(query: Buffer, keys: Buffer, values: Buffer, slots: Buffer, scores: Buffer) -> None:
     for start in range(0, len(slots), _TOGETHER):
         for head in range(len(query)):
@@ -63,7 +77,7 @@ def _score(query: Buffer, keys: Buffer, values: Buffer, slots: Buffer, scores: B
         store(scores, (head, len(slots)), full(-math.inf))
 
 
-@inline
+@compiled
 def _softmax(scores: Buffer, count: int, scale: float) -> None:
     peaks, totals = full(-math.inf), full(0)
     for place in range(0, count, LANES):

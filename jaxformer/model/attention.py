@@ -8,7 +8,7 @@ from jaxtyping import Array, Bool, Float
 
 from jaxformer.config import ModelConfig
 from jaxformer.model.layers import Dropout, Linear
-from jaxformer.ops.attention import attention, attention_weights,  weighted_values
+from jaxformer.ops.attention import attention, attention_weights, weighted_values
 from jaxformer.ops.slot_attention import Slots, as_slots, attention_to_slots
 
 
@@ -52,7 +52,7 @@ class MultiHeadAttention(nn.Module):
 
     def as_table(self, x: Float[Array, "batch length width"]) -> KeyValues:
         """For decoding: keys and values with a slot for each token, counted along all rows."""
-        
+
         return jax.tree.map(as_slots, self.remember(x))
 
     def look_up(self, x: Float[Array, "rows 1 width"], table: KeyValues, slots: Slots) -> Float[Array, "rows 1 width"]:

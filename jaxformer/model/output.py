@@ -1,7 +1,6 @@
 """The linear layer from the decoder's features to logits (section 3.4 of the paper)."""
 
 import flax.linen as nn
-
 from jaxtyping import Array, Float, Int
 
 from jaxformer.config import ModelConfig

@@ -2,7 +2,6 @@
 
 import jax
 import jax.numpy as jnp
-
 from jaxtyping import Array, Bool, Float
 
 from jaxformer import devices, kernels

@@ -9,7 +9,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Int
 
 from jaxformer import devices
-from jaxformer.ops.products import einsum, sum_of_outer_products
+from jaxformer.ops.products import multiplier, sum_of_outer_products
 
 # Logits to hold at once: what fits a CPU's cache, and a small share of an accelerator's memory.
 _CHUNK_LOGITS = {"cpu": 2**20, "gpu": 2**28, "tpu": 2**27}
@@ -67,12 +67,12 @@ def _log_totals_and_gradients(
 ) -> tuple[Array, tuple]:
     """Gradients are formed while a chunk's logits are at hand. Where none are asked for, XLA drops that work."""
     _, copies, size, width = features.shape
-    wide, narrow_table = features.dtype, table.astype(dtype)
+    wide, to_logits, from_logits = features.dtype, multiplier(table, dtype, transposed=True), multiplier(table, dtype)
 
     def add_chunk(totals: tuple, chunk: tuple[Array, Array]) -> tuple[tuple, Array]:
         loss, table_grad, bias_grad = totals
         x, weight = chunk[0].reshape(-1, width), chunk[1][:, None]
-        logits = einsum("tw,vw->tv", x.astype(dtype), narrow_table, wide if devices.kind() == "cpu" else dtype)
+        logits = to_logits(x.astype(dtype), wide if devices.kind() == "cpu" else dtype)
         logits = logits.astype(wide) if bias is None else logits + bias
         terms, grad, divisor = _token_terms(logits.reshape(copies, size, -1), r_drop, dtype)
         # Scaling the features, not the gradient, saves a pass over the logits.
@@ -80,7 +80,7 @@ def _log_totals_and_gradients(
         table_grad += sum_of_outer_products((x * scale).astype(dtype), grad, table.dtype)
         if bias is not None:
             bias_grad += sum_of_outer_products(scale.astype(dtype), grad, bias.dtype)[0]
-        x_grad = einsum("tv,vw->tw", grad, narrow_table, wide) * scale
+        x_grad = from_logits(grad, wide) * scale
         return (loss + jnp.sum(terms * weight), table_grad, bias_grad), x_grad.reshape(chunk[0].shape)
 
     zeros = jnp.zeros((), wide), jnp.zeros_like(table.T), jax.tree.map(jnp.zeros_like, bias)

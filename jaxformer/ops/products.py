@@ -2,13 +2,14 @@
 
 import functools
 import math
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
-from jaxformer import devices
+from jaxformer import devices, kernels
 from jaxformer.ops.int8 import Quantized, Weights
 
 
@@ -28,10 +29,25 @@ def sum_of_outer_products(
     """`left.mT @ right`, the form of every weight gradient."""
     if devices.kind() != "cpu":
         return einsum("...rm,...rn->...mn", left, right, result)
-    # The CPU kernels take no transposed left side, so transpose the smaller side first.
+    if left.ndim == 2 and kernels.take(right) and kernels.multiply(left, left.shape[1], right.shape[1]):
+        from jaxformer.kernels import bf16
+
+        return bf16.sum_of_outer_products(left, right)[0].astype(result)
+    # XLA's CPU kernels take no transposed left side, so transpose the smaller side first.
     if left.shape[-1] > right.shape[-1]:
         return sum_of_outer_products(right, left, result).mT
     return jax.lax.optimization_barrier(einsum("...mr,...rn->...mn", row_major(left.mT), right, result))
+
+
+def multiplier(matrix: Array, dtype: DTypeLike, *, transposed: bool = False) -> Callable[[Array, DTypeLike], Array]:
+    """`times(x, result)` gives `x @ matrix`, or `x @ matrix.T`, for many `x` of this type. It has no gradient."""
+    matrix = matrix.astype(dtype)
+    if not kernels.multiply(matrix, *matrix.shape):
+        return lambda x, result: einsum("mk,nk->mn" if transposed else "mk,kn->mn", x, matrix, result)
+    from jaxformer.kernels import bf16
+
+    panels = bf16.pack(matrix, transposed=transposed)
+    return lambda x, result: bf16.product(x, panels, None, result)
 
 
 def row_major(x: Array) -> Array:
@@ -64,6 +80,10 @@ def linear(
     """`x @ kernel + bias` in the type of `x`."""
     if isinstance(kernel, Quantized):
         return _from_bytes(x, kernel, bias, x.dtype)
+    if kernels.multiply(x, *kernel.shape):
+        from jaxformer.kernels import bf16
+
+        return bf16.linear(x.reshape(-1, x.shape[-1]), kernel, bias).reshape(*x.shape[:-1], -1)
     y = matmul(x.reshape(-1, x.shape[-1]), kernel, x.dtype)
     return (y if bias is None else _add_bias(y, bias)).reshape(*x.shape[:-1], -1)
 
@@ -83,7 +103,9 @@ def _from_bytes(x: Array, matrix: Quantized, bias: Array | None, result: DTypeLi
     from jaxformer.kernels import int8
 
     bias = jnp.zeros(matrix.columns.shape[1], jnp.float32) if bias is None else bias
-    return int8.linear(x.reshape(-1, x.shape[-1]), matrix.panels, matrix.columns, bias, result).reshape(*x.shape[:-1], -1)
+    return int8.linear(x.reshape(-1, x.shape[-1]), matrix.panels, matrix.columns, bias, result).reshape(
+        *x.shape[:-1], -1
+    )
 
 
 def sum_rows(x: Float[Array, "rows n"], result: DTypeLike) -> Float[Array, " n"]:

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Shaped
@@ -10,7 +9,7 @@ from jaxtyping import Array, Float, Shaped
 from jaxformer import devices, kernels
 from jaxformer.ops.attention import attention
 
-
+_KERNEL_TYPES = "float32", "uint16"
 
 
 class Slots(NamedTuple):
@@ -27,7 +26,7 @@ def as_slots(x: Float[Array, "batch heads length size"]) -> Shaped[Array, "slots
 
 
 def empty_like(table: Shaped[Array, "n heads size"], slots: int) -> Shaped[Array, "slots heads size"]:
-    if devices.kind() == "cpu":
+    if kernels.take(table, dtypes=_KERNEL_TYPES):
         from jaxformer.kernels import slot_attention as kernel
 
         return kernel.empty_like(table, slots)
@@ -40,7 +39,7 @@ def attention_to_slots(
     values: Shaped[Array, "slots heads value_size"],
     slots: Slots,
 ) -> Float[Array, "rows heads value_size"]:
-    if kernels.take(keys, values, dtypes=("float32", "uint16")):
+    if kernels.take(keys, values, dtypes=_KERNEL_TYPES):
         from jaxformer.kernels import slot_attention as kernel
 
         return kernel.attention_to_slots(queries, keys, values, *(x.astype(jnp.int32) for x in slots))

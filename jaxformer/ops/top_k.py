@@ -7,6 +7,7 @@ from jaxtyping import Array, Float, Int
 from jaxformer import devices
 
 _BLOCK = 32
+_WORTH_A_KERNEL = 512  # tokens; a toy model is done before one has compiled
 
 
 def top_k(values: Float[Array, "batch n"], k: int) -> tuple[Float[Array, "batch k"], Int[Array, "batch k"]]:
@@ -29,7 +30,7 @@ def likeliest(
     logits: Float[Array, "rows vocab"], forbidden: Int[Array, "rows n"], k: int
 ) -> tuple[Float[Array, "rows k"], Int[Array, "rows k"], Float[Array, "rows 1"]]:
     """The k largest logits of tokens that are not forbidden, those tokens, and the log-sum-exp of all."""
-    if devices.kind() == "cpu" and logits.dtype == jnp.float32:
+    if devices.kind() == "cpu" and logits.dtype == jnp.float32 and logits.shape[1] >= _WORTH_A_KERNEL:
         from jaxformer.kernels import logits as kernel
 
         best, tokens, log_total = kernel.likeliest(logits, forbidden.astype(jnp.int32), k)

@@ -34,7 +34,11 @@ def test_cached_steps_give_the_logits_of_a_full_pass_while_beams_swap(config):
     module, variables = Transformer(config), {"params": random_params(config)}
     rows, beam, length = 6, 3, 10
     segments = (config.pad_id != SOURCE).astype(int)
-    start = jax.jit(lambda: module.apply(variables, method=lambda m: DecoderCache.empty(m.decoder.remember(m.encoder(SOURCE)), rows * length)))
+    start = jax.jit(
+        lambda: module.apply(
+            variables, method=lambda m: DecoderCache.empty(m.decoder.remember(m.encoder(SOURCE)), rows * length)
+        )
+    )
     step = jax.jit(lambda *inputs: module.apply(variables, method=lambda m: m.decoder.step(*inputs)))
     full = forward(config)
     source = Slots(np.arange(SOURCE.size).reshape(SOURCE.shape).repeat(beam, axis=0), segments.sum(axis=1).repeat(beam))
