@@ -44,7 +44,7 @@ def compare(case: Case) -> dict:
     inputs = {"line": case.timed[0] + "\n", "file": "\n".join(case.timed) + "\n"}
     for name in commands:
         size = name.split("_")[0]
-        cache = {"XDG_CACHE_HOME": str(case.exported.parent / size)}
+        cache = dict.fromkeys(["XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(case.exported.parent / size))
         commands[name] = run(["jaxformer", "translate", case.model], inputs[size], cache)[1]
 
     job = json.dumps(case._asdict(), default=str)

@@ -69,6 +69,8 @@ class Corpus(Section):
             raise ValueError("source and target go together: give both files")
         if sum(origin is not None for origin in (self.source, self.pairs, self.tfds, self.dataset)) != 1:
             raise ValueError("give exactly one of: source and target; pairs; tfds; dataset")
+        if self.split and not self.tfds:
+            raise ValueError("split goes with tfds")
         return self
 
 
@@ -223,6 +225,9 @@ class DecodingConfig(Section):
     @property
     def is_sampled(self) -> bool:
         return bool(self.sample or self.temperature or self.top_k or self.top_p)
+
+    def without_sampling(self) -> Self:
+        return self.replace(sample=False, temperature=None, top_k=None, top_p=None)
 
     def output_limit(self, source_length: Any) -> Any:
         """The most tokens that a translation may have, for a source length or an array of them."""

@@ -19,7 +19,7 @@ _SHIPPED = [Path(__file__).parent / "configs", Path(__file__).parent.parent / "c
 # An override replaces these whole: half of one corpus and half of another would be neither.
 _CORPORA = ("data.train", "data.valid")
 # An override of one of these replaces the others.
-_LENGTHS = ("training.steps", "training.minutes", "training.epochs")
+RUN_LENGTHS = ("training.steps", "training.minutes", "training.epochs")
 
 
 class _TextLoader(yaml.SafeLoader):
@@ -59,8 +59,8 @@ def dump_config(config: Config) -> str:
 def override(config: Config, overrides: Mapping[str, Any]) -> Config:
     changes = flatten(overrides)
     settings = flatten(config.model_dump(exclude_unset=True))
-    if any(changes.get(key) for key in _LENGTHS):
-        settings = {key: value for key, value in settings.items() if key not in _LENGTHS}
+    if any(changes.get(key) for key in RUN_LENGTHS):
+        settings = {key: value for key, value in settings.items() if key not in RUN_LENGTHS}
 
     nested: dict[str, Any] = {}
     for key, value in [*settings.items(), *changes.items()]:

@@ -67,8 +67,12 @@ def work_streams() -> list[Any]:
     return [jax.local_devices()[stream % local_count()] for stream in range(streams)]
 
 
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+@functools.cache
+def cores(limit: Path = Path("/sys/fs/cgroup/cpu.max")) -> int:
+    """Those that this process may use, within its container's quota."""
+    visible = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    quota, period = limit.read_text().split() if limit.exists() else ("max", "")
+    return visible if quota == "max" else min(visible, math.ceil(int(quota) / int(period)))
 
 
 def host_count() -> int:
@@ -136,9 +140,12 @@ def is_ampere_or_later() -> bool:
 
 @functools.cache
 def cpu_has(feature: str) -> bool:
+    """An x86 feature, by LLVM's name for it, that kernels may use."""
+    if "NUMBA_CPU_NAME" in os.environ:
+        return f"+{feature}" in os.environ.get("NUMBA_CPU_FEATURES", "").split(",")
     from llvmlite import binding
 
-    return binding.get_host_cpu_features().get(feature, False)
+    return platform.machine() in ("x86_64", "AMD64") and binding.get_host_cpu_features().get(feature, False)
 
 
 def has_int8_products() -> bool:
@@ -154,7 +161,7 @@ def has_bf16_products() -> bool:
 def training_flops() -> float:
     """Roughly what training sustains on all devices. From a table, so that the same command makes the same choices."""
     if kind() == "cpu":
-        return (1.8e11 if has_bf16_products() else 1e11) * cores() ** 0.75 * host_count()
+        return (2.6e11 if has_bf16_products() else 1e11) * cores() ** 0.75 * host_count()
     return (4e13 if has_bf16_products() else 3e12) * count()
 
 
@@ -198,6 +205,11 @@ def training_compiler_options() -> dict[str, Any]:
     if kind() == "cpu" and _HAS_NEW_CPU_BACKEND:
         return {"xla_cpu_opt_preset": "CPU_OPT_PRESET_FAST_COMPILE"}  # up to a third sooner, and steps are as fast
     return {}
+
+
+def decoding_compiler_options() -> dict[str, Any]:
+    # XLA would hand the smallest gather from a large table to other threads, and wait for them.
+    return {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"} if kind() == "cpu" else {}
 
 
 def replicate(tree: PyTree) -> PyTree:

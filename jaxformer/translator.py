@@ -122,7 +122,7 @@ class Translator:
     def attention(self, sentence: str, **settings: Any) -> Attention:
         """Translates one sentence, and returns what every head attended to and how the search went."""
         sentence = checked_sentence(sentence)
-        decoding = self._settings(settings).replace(sample=False, temperature=None, top_k=None, top_p=None)
+        decoding = self._settings(settings).without_sampling()
         (source,) = self.tokenizer.encode_sources([sentence])
         if len(source) > MAX_TOKENS:
             raise JaxformerError(

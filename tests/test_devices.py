@@ -1,3 +1,4 @@
+import os
 from types import SimpleNamespace
 
 import jax
@@ -43,8 +44,8 @@ def test_the_training_step_lowers_for_tpu_in_bf16(as_on_tpu):
 def test_the_search_lowers_for_tpu_in_bf16(as_on_tpu):
     module = Transformer(MODEL, devices.compute_dtype("auto"))
     ((_, sources),) = packed_batches([[5, 6, 3]] * 8, 8)
-    arguments = sources, jnp.full(8, 20), Room(32, 160, 16, 1), SearchRules(4, 2, 3, prune_margin=2)
-    assert_lowers_for_tpu(lambda params: search(module, params, *arguments), random_params(MODEL))
+    arguments = jnp.full(8, 20), Room(32, 160, 16, 1), SearchRules(4, 2, 3, prune_margin=2)
+    assert_lowers_for_tpu(lambda *x: search(module, *x, *arguments), random_params(MODEL), sources)
 
 
 @pytest.mark.parametrize(("capability", "dtype"), [("7.5", "float32"), ("8.0", "bfloat16"), ("10.0", "bfloat16")])
@@ -67,3 +68,10 @@ def test_an_accelerator_that_jax_cannot_use_is_named(monkeypatch, tmp_path, node
     assert f'".[{extra}]"' in devices.unusable_accelerator(tmp_path)
     monkeypatch.setenv("JAX_PLATFORMS", "cpu")
     assert devices.unusable_accelerator(tmp_path) is None
+
+
+def test_a_containers_quota_limits_the_cores(monkeypatch, tmp_path):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
+    for name, text, cores in ("limited", "150000 100000\n", 2), ("free", "max 100000\n", 64):
+        (tmp_path / name).write_text(text)
+        assert devices.cores(tmp_path / name) == cores

@@ -113,12 +113,12 @@ def test_samples_depend_on_the_seed_and_the_line_alone(translator):
 
 
 def test_new_lengths_soon_cause_no_more_compilation(translator):
-    from jaxformer.decoding.search import search
+    from jaxformer.decoding.search import compiled_search
 
-    before = search._cache_size()
+    before = compiled_search()._cache_size()
     for length in range(1, 65):
         translator.translate_ids([[5] * length], beam=2)
-    assert 1 <= search._cache_size() - before <= 3
+    assert 1 <= compiled_search()._cache_size() - before <= 3
 
 
 def test_bf16_scores_are_close_to_float32(translator):

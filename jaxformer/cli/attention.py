@@ -15,6 +15,8 @@ def attention(
     layer: Annotated[int | None, Option(metavar="N", help="Counted from 1. Default: all.")] = None,
     head: Annotated[int | None, Option(metavar="N", help="Counted from 1. Default: all.")] = None,
     beam: options.Beam = None,
+    precision: options.Precision = None,
+    settings: options.DecodingSettings = None,
 ) -> None:
     """Translate a sentence, and show what each head attends to."""
     import jaxformer
@@ -25,8 +27,9 @@ def attention(
     output_format(output)
     check_kind(kind)
     checked_sentence(sentence)
+    decoding = options.decoding(settings, beam=beam, precision=precision)
 
-    found = jaxformer.load(model).attention(sentence, **options.given(beam=beam))
+    found = jaxformer.load(model).attention(sentence, **decoding)
     found.save(output, kind=kind, layer=layer, head=head)
     sys.stdout.buffer.write(f"{found.translation}\n".encode())
     say(f"wrote {output}")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, BinaryIO
 from typer import Option
 
 from jaxformer.cli import options
+from jaxformer.cli.json_lines import json_line
 from jaxformer.cli.options import given
 from jaxformer.errors import JaxformerError
 
@@ -40,15 +41,9 @@ def data(
     from jaxformer.data.statistics import corpus_statistics
     from jaxformer.storage.files import replacing
 
-    if split and not tfds:
-        raise JaxformerError("--split goes with --tfds.")
-    overrides = given(
-        train=given(source=source, target=target, pairs=pairs, tfds=tfds, dataset=dataset, split=split) or None,
-        valid=given(source=valid_source, target=valid_target, pairs=valid_pairs) or None,
-        langs=langs,
-        encoding=encoding,
-    )
-    settings = load_config(config, {"data": overrides})
+    corpus = given(source=source, target=target, pairs=pairs, tfds=tfds, dataset=dataset, split=split)
+    valid = valid_source, valid_target, valid_pairs
+    settings = load_config(config, {"data": options.data_settings(langs, encoding, valid, **corpus)})
     corpora = settings.data
     if not corpora.train:
         raise JaxformerError("name a corpus, with --source and --target, --pairs, --tfds, --dataset or --config.")
@@ -66,12 +61,8 @@ def data(
 
 
 def _written(pairs: Iterable[tuple[str, str]], stream: BinaryIO, path: Path) -> Iterator[tuple[str, str]]:
-    encode = json.JSONEncoder(ensure_ascii=False).encode
     for source, target in pairs:
-        line = f'{{"source": {encode(source)}, "target": {encode(target)}}}\n'
-        for mark in "\x85\u2028\u2029":  # JSON allows these in a string, but some programs end a line there
-            if mark in line:
-                line = line.replace(mark, json.dumps(mark)[1:-1])
+        line = json_line({"source": source, "target": target}) + "\n"
         try:
             stream.write(line.encode(errors="backslashreplace"))
         except OSError as error:

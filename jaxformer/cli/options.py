@@ -52,6 +52,14 @@ def decoding(settings: list[str] | None, **flags: Any) -> dict[str, Any]:
     return changes
 
 
+def data_settings(
+    langs: str | None, encoding: str | None, valid: tuple[Path | None, ...] = (), **corpus: Any
+) -> dict[str, Any]:
+    """From the corpus flags that were given. `valid` is a source, a target and a file of pairs."""
+    valid_corpus = given(**dict(zip(("source", "target", "pairs"), valid, strict=False)))
+    return given(train=given(**corpus) or None, valid=valid_corpus or None, langs=langs, encoding=encoding)
+
+
 def data_config(langs: str | None, encoding: str | None, **corpus: Any) -> "DataConfig":
     """For a command that reads one corpus, which becomes `train`."""
     from jaxformer.config import DataConfig
@@ -59,4 +67,4 @@ def data_config(langs: str | None, encoding: str | None, **corpus: Any) -> "Data
 
     if not given(**corpus):
         raise JaxformerError("name a corpus, with --source and --target, --pairs, --tfds or --dataset.")
-    return validated(DataConfig, given(train=given(**corpus), langs=langs, encoding=encoding))
+    return validated(DataConfig, data_settings(langs, encoding, **corpus))

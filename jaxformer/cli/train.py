@@ -38,17 +38,11 @@ def train(
     started = time.monotonic()
     import jaxformer
 
-    overrides = given(
-        workdir=workdir,
-        init=init,
-        training=given(steps=steps, minutes=minutes),
-        data=given(
-            train=given(source=source, target=target, pairs=pairs, tfds=tfds, dataset=dataset) or None,
-            valid=given(source=valid_source, target=valid_target, pairs=valid_pairs) or None,
-            langs=langs,
-            encoding=encoding,
-        ),
+    valid = valid_source, valid_target, valid_pairs
+    data = options.data_settings(
+        langs, encoding, valid, source=source, target=target, pairs=pairs, tfds=tfds, dataset=dataset
     )
+    overrides = given(workdir=workdir, init=init, training=given(steps=steps, minutes=minutes), data=data)
     overrides |= options.parsed_settings(settings, " A config file goes after --config.")
     resolved = jaxformer.load_config(config, overrides)
 

@@ -1,4 +1,3 @@
-import json
 import os
 import queue
 import sys
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from jaxformer.cli import options
+from jaxformer.cli.json_lines import json_line
 from jaxformer.errors import JaxformerError
 
 if TYPE_CHECKING:
@@ -19,8 +19,6 @@ if TYPE_CHECKING:
 _LINES_AT_ONCE = 8192
 # A pause this long in the input sends what has come so far.
 _PAUSE_SECONDS = 0.02
-# JSON allows these in a string, but some readers of JSON Lines take them for the end of a line.
-_ESCAPED = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 
 
 def translate(
@@ -103,7 +101,7 @@ def _as_json(found: list["Translation"], translator: "Translator") -> str:
         {"text": x.text, "score": x.score, "log_prob": x.log_prob, "pieces": " ".join(pieces(x.ids))} for x in found
     ]
 
-    return json.dumps({"translations": listed}, ensure_ascii=False).translate(_ESCAPED)
+    return json_line({"translations": listed})
 
 
 def _as_they_arrive(lines: Iterator[str]) -> Iterator[list[str]]:

@@ -8,7 +8,7 @@ from jaxformer.data.vocabulary import SpecialIds
 from jaxformer.errors import JaxformerError
 
 
-class Ids:
+class IdVocabulary:
     suffix: ClassVar[str] = ".json"
     unwritable_ids: tuple[int, ...] = ()
 

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from jaxformer.config import Config, DataConfig, TokenizerConfig
 from jaxformer.console import say
 from jaxformer.data.cache import cached
-from jaxformer.data.encoding import encode_chunks, encode_pairs, learn_tokenizer
+from jaxformer.data.encoding import encode_chunks, learn_tokenizer
 from jaxformer.data.readers import Pair, read_pairs
 from jaxformer.data.splits import ValidSources, hold_out, read_valid
 from jaxformer.data.spool import Chunk, Spool, as_bytes, spooled
@@ -24,8 +24,6 @@ from jaxformer.data.stamps import code_stamp, corpus_stamp
 from jaxformer.data.store import TokenStore, map_store, write_store
 from jaxformer.data.tokenizer import Tokenizer
 from jaxformer.errors import JaxformerError
-
-__all__ = ["CorpusSize", "PreparedData", "encode_pairs", "prepare"]
 
 _BYTES_PER_TOKEN = 4.3
 _ALPHABET_SAMPLE_BYTES = 2**20

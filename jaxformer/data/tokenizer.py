@@ -9,14 +9,19 @@ from pathlib import Path
 from typing import Self
 
 from jaxformer.config import TokenizerConfig
-from jaxformer.data.ids import Ids
+from jaxformer.data.ids import IdVocabulary
 from jaxformer.data.marian_pieces import MarianPieces
 from jaxformer.data.subwords import Subwords
 from jaxformer.data.vocabulary import SpecialIds, Vocabulary
 from jaxformer.data.words import Words
 from jaxformer.errors import JaxformerError
 
-_KINDS: dict[str, type[Vocabulary]] = {"subwords": Subwords, "words": Words, "marian": MarianPieces, "ids": Ids}
+VOCABULARY_KINDS: dict[str, type[Vocabulary]] = {
+    "subwords": Subwords,
+    "words": Words,
+    "marian": MarianPieces,
+    "ids": IdVocabulary,
+}
 
 
 def prepare_target(text: str, config: TokenizerConfig) -> str:
@@ -50,7 +55,7 @@ class Tokenizer:
 
     @classmethod
     def load(cls, config: TokenizerConfig, folder: Path) -> Self:
-        loaded = [read_vocabulary(_KINDS[config.kind], folder / name) for name in _file_names(config)]
+        loaded = [read_vocabulary(VOCABULARY_KINDS[config.kind], folder / name) for name in _file_names(config)]
         return cls(config, loaded[0], loaded[-1])
 
     def files(self) -> dict[str, bytes]:
@@ -100,7 +105,9 @@ def _learn(config: TokenizerConfig, sentences: list[str]) -> Vocabulary:
 
 
 def _file_names(config: TokenizerConfig) -> list[str]:
-    return [side + _KINDS[config.kind].suffix for side in (["joint"] if config.joint else ["source", "target"])]
+    return [
+        side + VOCABULARY_KINDS[config.kind].suffix for side in (["joint"] if config.joint else ["source", "target"])
+    ]
 
 
 def read_vocabulary(kind: type[Vocabulary], path: Path) -> Vocabulary:

@@ -16,38 +16,60 @@ class PackedSources(NamedTuple):
     lengths: np.ndarray  # 0 for the places that no sentence takes
 
 
+class _Waiting:
+    """The places of the sentences that have no batch yet, by length."""
+
+    def __init__(self, sources: Sequence[Sequence[int]]) -> None:
+        self._by_length: list[list[int]] = [[] for _ in range(max(map(len, sources), default=0) + 1)]
+        for index, sentence in enumerate(sources):
+            self._by_length[len(sentence)].append(index)
+
+    @property
+    def longest(self) -> int:
+        return len(self._by_length) - 1
+
+    def take_longest(self, most: int) -> int | None:
+        fitting = next(filter(None, self._by_length[most:0:-1]), None)
+        index = fitting.pop() if fitting else None
+        while self.longest and not self._by_length[-1]:
+            self._by_length.pop()
+        return index
+
+
 def packed_batches(
-    sources: Sequence[Sequence[int]], batch_size: int, room: int = _SHORTEST_ROW, streams: int = 1
+    sources: Sequence[Sequence[int]], batch_size: int, tokens_per_sentence: int = _SHORTEST_ROW, streams: int = 1
 ) -> Iterator[tuple[list[int], PackedSources]]:
     """Each batch's sentences' places in the list, about longest first, and the batch.
 
-    Up to `batch_size`, a batch takes a power of four of sentences, and has `room` tokens for each. A row's length is a
-    power of two. No batch takes more than its share of the work, if `streams` of them run at a time.
+    Up to `batch_size`, a batch has room for a power of four of sentences. A row's length is a power of two.
+    If several `streams` run batches side by side, none takes more than its share of the tokens.
     """
-    waiting: list[list[int]] = [[] for _ in range(max(map(len, sources), default=0) + 1)]
-    for index, sentence in enumerate(sources):
-        waiting[len(sentence)].append(index)
+    waiting, tokens = _Waiting(sources), sum(map(len, sources))
+    size = min(_round_up(max(len(sources), tokens // tokens_per_sentence), 4), batch_size) if len(sources) > 1 else 1
+    room = size * tokens_per_sentence if size > 1 else 0
+    batches = streams * math.ceil(len(sources) / (size * streams)) if streams > 1 else 1
+    while waiting.longest:
+        length = row_length(max(waiting.longest, min(room, _USUAL_ROW)))
+        yield _filled(sources, waiting, (max(room // length, 1), length), size, tokens / batches)
 
-    def longest_waiting(most: int) -> int:
-        return next((length for length in range(min(most, len(waiting) - 1), 0, -1) if waiting[length]), 0)
 
-    tokens = sum(map(len, sources))
-    size = min(_round_up(max(len(sources), tokens // room), 4), batch_size) if len(sources) > 1 else 1
-    share = tokens / (streams * max(math.ceil(len(sources) / (size * streams)), 1)) if streams > 1 else tokens
-    while longest := longest_waiting(len(waiting)):
-        length = row_length(longest if size == 1 else max(longest, min(size * room, _USUAL_ROW)))
-        rows = 1 if size == 1 else max(size * room // length, 1)
-        (ids, segments), (starts, lengths) = np.zeros((2, rows * length), np.int32), np.zeros((2, size), np.int32)
-        indices: list[int] = []
-        free = taken = 0
-        while longest and len(indices) < size and free < len(ids) and taken < share:
-            space = length - free % length
-            if fitting := longest_waiting(min(space, longest)):
-                starts[len(indices)], lengths[len(indices)] = free, fitting
-                indices.append(waiting[fitting].pop())
-                ids[free : free + fitting], segments[free : free + fitting] = sources[indices[-1]], len(indices)
-            free, taken, longest = free + (fitting or space), taken + fitting, longest_waiting(longest)
-        yield indices, PackedSources(ids.reshape(-1, length), segments.reshape(-1, length), starts, lengths)
+def _filled(
+    sources: Sequence[Sequence[int]], waiting: _Waiting, shape: tuple[int, int], size: int, most_tokens: float
+) -> tuple[list[int], PackedSources]:
+    (ids, segments), (starts, lengths) = np.zeros((2, *shape), np.int32), np.zeros((2, size), np.int32)
+    indices: list[int] = []
+    row = column = segment = tokens = 0
+    while waiting.longest and row < len(ids) and len(indices) < size and tokens < most_tokens:
+        index = waiting.take_longest(shape[1] - column)
+        if index is None:
+            row, column, segment = row + 1, 0, 0
+            continue
+        length, segment = len(sources[index]), segment + 1
+        starts[len(indices)], lengths[len(indices)] = row * shape[1] + column, length
+        ids[row, column : column + length], segments[row, column : column + length] = sources[index], segment
+        indices.append(index)
+        column, tokens = column + length, tokens + length
+    return indices, PackedSources(ids, segments, starts, lengths)
 
 
 def batches_by_length(lengths: Sequence[int], batch_size: int) -> Iterator[tuple[list[int], tuple[int, int]]]:

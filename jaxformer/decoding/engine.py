@@ -2,6 +2,7 @@
 
 import math
 import queue
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from typing import Any, NamedTuple, TypeVar
@@ -18,7 +19,7 @@ from jaxformer.decoding.batching import PackedSources, batches_by_length, packed
 from jaxformer.decoding.lattice import Hypothesis, Lattice, best_hypotheses
 from jaxformer.decoding.precision import at_precision
 from jaxformer.decoding.rules import Sampling, SearchRules
-from jaxformer.decoding.search import Room, search
+from jaxformer.decoding.search import Room, compiled_search
 from jaxformer.model import Transformer
 
 Ids = Sequence[int]
@@ -46,6 +47,7 @@ class Engine:
         self._model, self._params = model, params
         self._banned = tuple(sorted({model.pad_id, model.bos_id, *unwritable_ids} - {model.eos_id}))
         self._copies: dict[tuple, tuple[Transformer, PyTree]] = {}
+        self._copying = threading.Lock()
         self._streams, self._budget = devices.work_streams(), _BUDGETS[devices.kind()]
 
     def rules(self, settings: DecodingConfig, n_best: int = 1) -> SearchRules:
@@ -108,13 +110,17 @@ class Engine:
     ) -> Lattice:
         sentences = len(batch.lengths)
         limits = np.where(batch.lengths > 0, settings.output_limit(batch.lengths), 0).astype(np.int32)
+        length = int(settings.output_limit(batch.ids.shape[1]))
+        # Attention without a kernel gathers a layer's keys and values for every row, at the full length.
+        fitting_rows = self._budget.cache_bytes // (8 * length * self._model.width)
         room = Room(
-            length=int(settings.output_limit(batch.ids.shape[1])),
+            length=length,
             tokens=int(settings.output_limit(batch.ids.size)) + (sentences - 1) * settings.max_length_extra,
-            rows=min(max(sentences * rules.beam // 2, rules.beam), self._budget.rows),
+            rows=min(max(sentences * rules.beam // 2, rules.beam), self._budget.rows, max(fitting_rows, 1)),
             source_rows=max(self._budget.encoded_tokens // batch.ids.shape[1], 1),
         )
-        return Lattice(*map(np.asarray, self._run(search, settings, device, batch, limits, room, rules, seeds)))
+        lattice = self._run(compiled_search(), settings, device, batch, limits, room, rules, seeds)
+        return Lattice(*map(np.asarray, lattice))
 
     def _run(self, program: Callable[..., Any], settings: DecodingConfig, device: Any, *inputs: Any) -> Any:
         # Left to themselves, GPUs and TPUs round the inputs of a float32 product.
@@ -122,8 +128,9 @@ class Engine:
             return program(*self._copy(settings.precision, device), *inputs)
 
     def _copy(self, precision: Any, device: Any) -> tuple[Transformer, PyTree]:
-        if (precision, device) not in self._copies:
-            self._copies[precision, device] = at_precision(self._model, self._params, precision, device)
+        with self._copying:
+            if (precision, device) not in self._copies:
+                self._copies[precision, device] = at_precision(self._model, self._params, precision, device)
         return self._copies[precision, device]
 
     def _in_parallel(self, work: Callable[..., Iterable[T]], batches: Iterable[tuple]) -> Iterator[T]:

@@ -9,21 +9,26 @@ from jaxtyping import PyTree
 
 from jaxformer import devices
 from jaxformer.config import ModelConfig
-from jaxformer.errors import JaxformerError
 from jaxformer.model import Transformer
 from jaxformer.ops.int8 import quantize
 
 
 def at_precision(model: ModelConfig, params: PyTree, precision: Any, device: Any) -> tuple[Transformer, PyTree]:
-    """In int8, only the products read bytes, and all else is as in bfloat16."""
-    if precision == "int8" and devices.kind() != "cpu":
-        raise JaxformerError("the precision int8 is for CPUs. On this device, use auto or bfloat16.")
-    if precision == "int8" or (precision == "auto" and devices.has_int8_products()):
-        return Transformer(model, jnp.bfloat16), jax.device_put(jax.tree.map_with_path(_in_bytes, params), device)
-    dtype = devices.compute_dtype(precision)
+    """In int8 only the products read bytes, and all else is as in bfloat16. An accelerator takes it as auto."""
+    if (precision == "int8" and devices.kind() == "cpu") or (precision == "auto" and devices.has_int8_products()):
+        return Transformer(model, jnp.bfloat16), jax.device_put(_in_bytes(model, params), device)
+    dtype = devices.compute_dtype("auto" if precision == "int8" else precision)
     params = jax.tree.map(lambda x: np.asarray(x, dtype) if x.ndim > 1 else x, params)
     return Transformer(model, dtype), jax.device_put(params, device)
 
 
-def _in_bytes(path: tuple, weights: Any) -> Any:
-    return quantize(weights, transposed=path[-1].key == "table") if weights.ndim > 1 else weights
+def _in_bytes(model: ModelConfig, params: PyTree) -> PyTree:
+    tied_table = "embedding/table" if model.share_embeddings else "decoder/embedding/table"
+    output_table = tied_table if model.tie_output else "decoder/output/table"
+
+    def convert(path: tuple, weights: Any) -> Any:
+        name = "/".join(part.key for part in path)
+        is_multiplied = name == output_table or name.endswith("kernel")
+        return quantize(weights, transposed=name == output_table) if is_multiplied else weights
+
+    return jax.tree.map_with_path(convert, params)

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PyTree
 
 from jaxformer.model import Transformer
+from jaxformer.model.positions import shifted_right
 
 
 @functools.partial(jax.jit, static_argnames="module")
@@ -19,7 +20,7 @@ def log_probs(
     target_segments: Int[Array, "batch target"],
 ) -> Float[Array, " batch"]:
     """Of each row's target, in one teacher-forced pass."""
-    decoder_input = jnp.roll(target, 1, axis=1).at[:, 0].set(module.config.bos_id)
+    decoder_input = shifted_right(target, target_segments, module.config.bos_id)
     logits = jnp.asarray(module.apply({"params": params}, source, decoder_input, source_segments))
     chosen = jnp.take_along_axis(logits, target[..., None], axis=-1)[..., 0] - jax.nn.logsumexp(logits, axis=-1)
     return jnp.sum(chosen, axis=1, where=target_segments != 0)

@@ -2,12 +2,13 @@
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Int, PyTree
 
+from jaxformer import devices
 from jaxformer.decoding.batching import PackedSources
 from jaxformer.decoding.beam import beam_search
 from jaxformer.decoding.lattice import Lattice
@@ -26,11 +27,12 @@ class Room(NamedTuple):
     source_rows: int  # that the encoder takes at a time
 
 
-# On a CPU, XLA would hand the smallest gather from a large table to other threads, and wait for them.
-_OPTIONS = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+@functools.cache
+def compiled_search() -> Callable[..., Lattice]:
+    options = devices.decoding_compiler_options()
+    return jax.jit(search, static_argnames=("module", "room", "rules"), compiler_options=options)
 
 
-@functools.partial(jax.jit, static_argnames=("module", "room", "rules"), compiler_options=_OPTIONS)
 def search(
     module: Transformer,
     params: PyTree,
@@ -57,8 +59,8 @@ def search(
     return beam_search(step, cache, limits, room.length, room.rows, rules, keys)
 
 
-def _for_rows_in_use(remember: Callable[[Array, Array], PyTree], sources: PackedSources, rows: int) -> PyTree:
-    """`remember(ids, segments)`, a few rows at a time, up to the last sentence."""
+def _for_rows_in_use(remember: Any, sources: PackedSources, rows: int) -> PyTree:
+    """The jitted `remember(ids, segments)`, a few rows at a time, up to the last sentence."""
     if rows >= len(sources.ids):
         return remember(sources.ids, sources.segments)
     length = sources.ids.shape[1]
@@ -68,6 +70,6 @@ def _for_rows_in_use(remember: Callable[[Array, Array], PyTree], sources: Packed
         new = remember(*(jax.lax.dynamic_slice_in_dim(x, start, rows) for x in sources[:2]))
         return jax.tree.map(lambda x, y: jax.lax.dynamic_update_slice_in_dim(x, y, start * length, 0), tables, new)
 
-    shapes = remember.eval_shape(sources.ids[:rows], sources.segments[:rows])  # type: ignore[attr-defined]
+    shapes = remember.eval_shape(sources.ids[:rows], sources.segments[:rows])
     empty = jax.tree.map(lambda x: jax.lax.empty((sources.ids.size, *x.shape[1:]), x.dtype), shapes)
     return jax.lax.fori_loop(0, sources.starts.max() // (rows * length) + 1, add_rows, empty)

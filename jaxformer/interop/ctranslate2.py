@@ -11,6 +11,7 @@ from jaxformer.config import MAX_LENGTH, ModelConfig
 from jaxformer.data.marian_pieces import MarianPieces
 from jaxformer.data.vocabulary import UNK_ID, Vocabulary
 from jaxformer.errors import JaxformerError
+from jaxformer.interop.foreign import require_usual_heads
 from jaxformer.interop.optional import require
 from jaxformer.interop.torch_nn import position_table
 from jaxformer.translator import Translator
@@ -54,9 +55,7 @@ def export(translator: Translator) -> dict[str, bytes]:
 
 
 def _check(model: ModelConfig) -> None:
-    for name, size in zip(("key_size", "value_size"), model.head_sizes, strict=True):
-        if size * model.heads != model.width:
-            raise JaxformerError(f"CTranslate2 cannot hold model.{name} {size}: its heads have width / heads features.")
+    require_usual_heads(model, "CTranslate2")
     if model.norm == "post" and model.stack_norm_place == "output":
         raise JaxformerError("CTranslate2 cannot hold model.stack_norm 'output' after post-norm blocks.")
 

@@ -7,12 +7,9 @@ from typing import Any
 from jaxformer.config import Config
 from jaxformer.config_files import flatten, override
 from jaxformer.console import say
-from jaxformer.data.ids import Ids
-from jaxformer.data.marian_pieces import MarianPieces
-from jaxformer.data.subwords import Subwords
-from jaxformer.data.tokenizer import Tokenizer
+from jaxformer.data.ids import IdVocabulary
+from jaxformer.data.tokenizer import VOCABULARY_KINDS, Tokenizer
 from jaxformer.data.vocabulary import SpecialIds, Vocabulary
-from jaxformer.data.words import Words
 from jaxformer.errors import JaxformerError
 from jaxformer.interop import d2l, jadore, marian, torch_nn
 from jaxformer.interop.foreign import ForeignModel
@@ -21,7 +18,7 @@ from jaxformer.storage.folder import ModelFolder
 from jaxformer.translator import Translator
 
 _READERS = {"d2l": d2l.read, "jadore": jadore.read, "torch": torch_nn.read, "marian": marian.read}
-_KINDS: dict[type, str] = {Subwords: "subwords", Words: "words", MarianPieces: "marian", Ids: "ids"}
+_KINDS = {vocabulary: name for name, vocabulary in VOCABULARY_KINDS.items()}
 
 
 def import_model(
@@ -85,7 +82,7 @@ def _vocabularies(
     sizes = model.source_vocab_size, model.target_vocab_size
     special_ids = SpecialIds(model.pad_id, model.bos_id, model.eos_id)
     if files is None:
-        return foreign.vocabularies or (Ids(sizes[0], special_ids), Ids(sizes[1], special_ids))
+        return foreign.vocabularies or (IdVocabulary(sizes[0], special_ids), IdVocabulary(sizes[1], special_ids))
     source, target = (read_vocabulary_file(file, size, special_ids) for file, size in zip(files, sizes, strict=True))
     if type(source) is not type(target) or source.special_ids.pad_id != target.special_ids.pad_id:
         raise JaxformerError(f"{files[0]} and {files[1]} must be of one kind, and have the same padding id.")

@@ -11,7 +11,7 @@ import safetensors.numpy
 
 from jaxformer.config import ModelConfig
 from jaxformer.errors import JaxformerError
-from jaxformer.interop.foreign import ForeignModel
+from jaxformer.interop.foreign import ForeignModel, require_usual_heads
 from jaxformer.interop.names import Names
 from jaxformer.interop.state import State, read_state
 from jaxformer.model.positions import sinusoids
@@ -100,11 +100,7 @@ def _outer_tensors(state: State, keys: list[str]) -> tuple[dict[str, Any], str |
 
 def transformer_arguments(model: ModelConfig) -> dict[str, Any]:
     """For `nn.Transformer`, but for the activation, which is a function."""
-    for name, size in zip(("key_size", "value_size"), model.head_sizes, strict=True):
-        if size * model.heads != model.width:
-            raise JaxformerError(
-                f"torch.nn cannot hold model.{name} {size}: its heads always have width / heads features."
-            )
+    require_usual_heads(model, "torch.nn")
     return {
         "d_model": model.width,
         "nhead": model.heads,

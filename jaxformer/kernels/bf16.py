@@ -44,10 +44,9 @@ def product(x: Array, panels: Array, bias: Array | None, result: DTypeLike) -> A
     """`x @ matrix + bias`."""
     padded, outputs = jnp.pad(x, [(0, -len(x) % _ROWS), (0, 0)]), len(panels) * _PANEL
     bias = jnp.zeros(outputs, jnp.float32) if bias is None else bias.astype(jnp.float32)
-    parts = min(parts_for(x.size * outputs / _PRODUCTS_PER_NANOSECOND), 2 ** (len(x) // (2 * _BLOCK_ROWS)).bit_length())
-    return call(_product, (padded, panels, bias[None]), [Shape((len(padded), outputs), result)], parts=parts)[0][
-        : len(x)
-    ]
+    parts = parts_for(x.size * outputs / _PRODUCTS_PER_NANOSECOND)
+    (y,) = call(_product, (padded, panels, bias[None]), [Shape((len(padded), outputs), result)], parts=parts)
+    return y[: len(x)]
 
 
 def sum_of_outer_products(left: Array, right: Array) -> tuple[Array, Array]:
@@ -91,13 +90,13 @@ def _pack_transposed(part: Part, inputs: Buffers, results: Buffers, scratch: Buf
 
 def _product(part: Part, inputs: Buffers, results: Buffers, scratch: Buffers) -> None:
     words, panels, bias, y = inputs[0].view(np.float32), inputs[1], inputs[2], results[0]
-    own = share(part, len(y), _ROWS)
+    own = share(part, -(-len(y) // _BLOCK_ROWS) * len(panels), 1)  # of each block of rows with each panel
     # Only float32 results can hold a sum that is not complete.
     depth = _BLOCK_PAIRS if y.itemsize == 4 else words.shape[1]
-    for row in range(own.start, own.stop, _BLOCK_ROWS):
-        rows = slice(row, min(row + _BLOCK_ROWS, own.stop))
+    for block in range(own.start // len(panels), -(-own.stop // len(panels))):
+        rows, first = slice(block * _BLOCK_ROWS, (block + 1) * _BLOCK_ROWS), block * len(panels)
         for pair in range(0, words.shape[1], depth):
-            for panel in range(len(panels)):
+            for panel in range(max(own.start - first, 0), min(own.stop - first, len(panels))):
                 pairs, columns = slice(pair, pair + depth), slice(panel * _PANEL, (panel + 1) * _PANEL)
                 ahead = panels[min(panel + 1, len(panels) - 1), pairs]
                 _multiply(words[rows, pairs], panels[panel, pairs], bias[:, columns], y[rows, columns], pair > 0, ahead)

@@ -94,7 +94,11 @@ def _array(dtype: str, rank: int) -> types.Array:
 
 
 # What follows is compiled for each kernel, with these names bound. A job is what the threads of one call share.
-_kernel = _read = _arrays = _task = _task_address = Any
+_kernel: Any = None
+_read: Any = None
+_arrays: Any = None
+_task: Any = None
+_task_address: Any = None
 _SIGNATURE = types.intp(types.intp)
 _malloc, _free = types.ExternalFunction("malloc", _SIGNATURE), types.ExternalFunction("free", types.void(types.intp))
 _UNTAKEN_PARTS, _WORKERS, _API, _FUTURE, _ARRAYS = range(5)

@@ -21,14 +21,10 @@ API, CONTEXT, FUTURE = 2, 3, 21
 _EXTENSION, _OPERANDS, _RESULTS = 1, 9, 14
 _BUFFER_DATA, _BUFFER_SHAPE = 3, 5
 _EXTENSION_TYPE, _EXTENSION_METADATA, _ASKS_FOR_METADATA, _METADATA_VERSION = 1, 3, 1, 3
-_FIRST_FUNCTION = 6
+SCHEDULE, NEW_FUTURE, FULFIL = 17, 19, 20  # ThreadPool_Schedule, Future_Create and Future_SetAvailable
 
 HEADER = Path(jax.ffi.include_dir(), "xla/ffi/api/c_api.h").read_text(encoding="utf-8")
 _VERSION = int(re.findall(r"define XLA_FFI_API_MINOR (\d+)", HEADER)[0]) << 32  # and a major version of 0
-SCHEDULE, NEW_FUTURE, FULFIL = (
-    _FIRST_FUNCTION + re.findall(r"STRUCT_FIELD\(XLA_FFI_(\w+)\);", HEADER).index(name)
-    for name in ("ThreadPool_Schedule", "Future_Create", "Future_SetAvailable")
-)
 _WORD = cgutils.intp_t
 
 

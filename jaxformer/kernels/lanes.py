@@ -227,9 +227,9 @@ def add_byte_products(_: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
     """To each lane of `sums`, the dot product of the four bytes in that lane of the other two."""
 
     def code(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        sums, (left, right) = values[0], (builder.bitcast(x, _of(ir.IntType(8), 4 * LANES)) for x in values[1:])
         if devices.has_int8_products():
-            return _llvm(builder, f"x86.avx512.vpdpbusd.{32 * LANES}", sums.type, sums, left, right)
+            return _llvm(builder, f"x86.avx512.vpdpbusd.{32 * LANES}", values[0].type, *values)
+        sums, (left, right) = values[0], (builder.bitcast(x, _of(ir.IntType(8), 4 * LANES)) for x in values[1:])
         wide = _of(_I32, 4 * LANES)
         products = builder.mul(builder.zext(left, wide), builder.sext(right, wide))
         for byte in range(4):

@@ -22,7 +22,7 @@ def _gradients(eps: float, saved: tuple[Array, Array], grad: Array) -> tuple[Arr
     parts = parts_for(x.size / 2)
     results = Shape(x.shape, x.dtype), Shape((parts, 2, len(scale)), scale.dtype)
     x_grad, sums = call(_backward, (x, scale, grad, jnp.float32(eps)), results, parts=parts)
-    return x_grad, *sum(sums)
+    return x_grad, *functools.reduce(jnp.add, sums)
 
 
 layer_norm.defvjp(lambda eps, x, scale, bias: (layer_norm(eps, x, scale, bias), (x, scale)), _gradients)

@@ -37,7 +37,7 @@ def _likeliest(part: Part, inputs: Buffers, results: Buffers, scratch: Buffers) 
         store(own, (vocab,), full(-math.inf))
         log_totals[row, 0] = _copy_and_log_total(logits[row], own)
         for token in forbidden[row]:
-            own[token] = -math.inf
+            own[min(token, vocab)] = -math.inf
 
         # Each lane's largest is some token's, so the k-th of those is a floor that only a few tokens reach.
         peaks = _peaks(own, vocab)

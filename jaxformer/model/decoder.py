@@ -17,6 +17,7 @@ from jaxformer.model.layers import Embedding, LayerNorm
 from jaxformer.model.masks import causal_mask, segment_mask
 from jaxformer.model.output import OutputLayer
 from jaxformer.model.positions import PositionalEncoding, positions_in_segments
+from jaxformer.ops.int8 import Weights
 from jaxformer.ops.slot_attention import Slots, empty_like
 
 
@@ -79,7 +80,7 @@ class TransformerDecoder(nn.Module):
 
     config: ModelConfig
     dtype: DTypeLike = jnp.float32
-    shared_table: Array | None = None
+    shared_table: Weights | None = None
 
     def setup(self) -> None:
         self.embedding = Embedding(self.config, self.config.target_vocab_size, self.shared_table)

@@ -12,6 +12,7 @@ from jaxformer.model.feed_forward import PositionWiseFFN
 from jaxformer.model.layers import Embedding, LayerNorm
 from jaxformer.model.masks import padding_segments, segment_mask
 from jaxformer.model.positions import PositionalEncoding, positions_in_segments
+from jaxformer.ops.int8 import Weights
 
 
 class EncoderBlock(nn.Module):
@@ -42,7 +43,7 @@ class TransformerEncoder(nn.Module):
 
     config: ModelConfig
     dtype: DTypeLike = jnp.float32
-    shared_table: Array | None = None
+    shared_table: Weights | None = None
 
     def setup(self) -> None:
         self.embedding = Embedding(self.config, self.config.source_vocab_size, self.shared_table)

@@ -7,7 +7,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxformer.config import ModelConfig
 from jaxformer.ops.dropout import dropout
-from jaxformer.ops.int8 import plain
+from jaxformer.ops.int8 import Weights, plain
 from jaxformer.ops.layer_norm import layer_norm
 from jaxformer.ops.products import linear
 
@@ -45,7 +45,7 @@ class Dropout(nn.Module):
 class Embedding(nn.Module):
     config: ModelConfig
     vocab_size: int
-    shared_table: Array | None = None
+    shared_table: Weights | None = None
 
     def setup(self) -> None:
         shape, normal = (self.vocab_size, self.config.width), nn.initializers.normal(self.config.width**-0.5)

@@ -5,12 +5,13 @@ from jaxtyping import Array, Float, Int
 
 from jaxformer.config import ModelConfig
 from jaxformer.ops.cross_entropy import output_cross_entropy
+from jaxformer.ops.int8 import Weights, plain
 from jaxformer.ops.products import logits
 
 
 class OutputLayer(nn.Module):
     config: ModelConfig
-    tied_table: Array | None = None
+    tied_table: Weights | None = None
 
     def setup(self) -> None:
         vocab, width, table = self.config.target_vocab_size, self.config.width, self.tied_table
@@ -33,4 +34,6 @@ class OutputLayer(nn.Module):
     ) -> Float[Array, ""]:
         """The weighted sum of those logits' cross-entropies. For R-Drop, `x` holds the batch twice."""
         copies = x.reshape(-1, labels.size, self.config.width) * self.scale
-        return output_cross_entropy(copies, self.table, self.bias, labels.ravel(), weights.ravel(), smoothing, r_drop)
+        return output_cross_entropy(
+            copies, plain(self.table), self.bias, labels.ravel(), weights.ravel(), smoothing, r_drop
+        )

@@ -25,6 +25,13 @@ def positions_in_segments(segments: Int[Array, "batch length"]) -> Int[Array, "b
     return columns - jax.lax.cummax(jnp.where(starts, columns, 0), axis=1)
 
 
+def shifted_right(
+    target: Int[Array, "batch length"], segments: Int[Array, "batch length"], start_id: int
+) -> Int[Array, "batch length"]:
+    """What the decoder reads under teacher forcing: each true sentence, behind a start token."""
+    return jnp.where(jnp.diff(segments, axis=1, prepend=0) != 0, start_id, jnp.roll(target, 1, axis=1))
+
+
 class PositionalEncoding(nn.Module):
     """Adds each token's position to its embedding, then applies dropout."""
 

@@ -34,10 +34,10 @@ def attention(
     mask: Bool[Array, "#batch #query key"],
 ) -> Float[Array, "batch heads query value_size"]:
     """Both steps above, in one kernel where there is one. A query that sees no key gets something finite."""
-    if kernels.take(queries, keys, values):
+    if kernels.can_run(queries, keys, values):
         from jaxformer.kernels import attention as kernel
 
-        return kernel.attention(*(x.swapaxes(1, 2) for x in (queries, keys, values)), mask).swapaxes(1, 2)
+        return kernel.attention(queries.swapaxes(1, 2), keys.swapaxes(1, 2), values.swapaxes(1, 2), mask).swapaxes(1, 2)
     if not _cudnn_supports(queries, keys, values):
         # Dividing after the product saves passes over the weights, forward and backward.
         odds = _odds(queries, keys, mask)

@@ -24,7 +24,6 @@ def output_cross_entropy(
     weights: Float[Array, " tokens"],
     smoothing: float,
     r_drop: float = 0.0,
-    chunk_logits: int | None = None,
 ) -> Float[Array, ""]:
     """The weighted sum of cross-entropies of `features @ table.T + bias`, with `smoothing` spread over all ids.
 
@@ -32,7 +31,7 @@ def output_cross_entropy(
     a token's loss is the mean of its two cross-entropies, plus `r_drop / 4 * (KL(p, q) + KL(q, p))`.
     """
     copies, tokens, width = features.shape
-    chunks = math.ceil(copies * tokens * len(table) / (chunk_logits or _CHUNK_LOGITS[devices.kind()]))
+    chunks = math.ceil(copies * tokens * len(table) / _CHUNK_LOGITS[devices.kind()])
     # Each chunk also reads the table and adds to its gradient, which takes some tokens to repay.
     size = min(tokens, math.ceil(max(tokens / chunks, 2 * width) / _ALIGNMENT) * _ALIGNMENT)
     padding = (0, -tokens % size)

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Array, Float
 
+from jaxformer import kernels
+
 
 class Quantized(NamedTuple):
     plain: Any  # first, since Flax checks a parameter's shape on its first array
@@ -20,7 +22,7 @@ def quantize(weights: Any, *, transposed: bool = False) -> Any:
     from jaxformer.kernels.int8 import pack
 
     matrix = np.asarray(weights).T if transposed else np.asarray(weights)
-    return weights if len(matrix) % 16 or matrix.shape[1] < 16 else Quantized(weights, *pack(matrix))
+    return Quantized(weights, *pack(matrix)) if kernels.can_quantize(*matrix.shape) else weights
 
 
 def plain(weights: Weights) -> Float[Array, "m n"]:

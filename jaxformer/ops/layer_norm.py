@@ -15,7 +15,7 @@ def layer_norm(
 ) -> Float[Array, "*batch width"]:
     """`(x - mean) / sqrt(variance + eps) * scale + bias`, computed in float32 and returned in the type of `x`."""
     rows = x.reshape(-1, x.shape[-1])
-    if kernels.take(x):
+    if kernels.can_run(x):
         from jaxformer.kernels import layer_norm as kernel
 
         return kernel.layer_norm(eps, rows, scale, bias).reshape(x.shape)

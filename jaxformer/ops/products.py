@@ -29,7 +29,7 @@ def sum_of_outer_products(
     """`left.mT @ right`, the form of every weight gradient."""
     if devices.kind() != "cpu":
         return einsum("...rm,...rn->...mn", left, right, result)
-    if left.ndim == 2 and kernels.take(right) and kernels.multiply(left, left.shape[1], right.shape[1]):
+    if left.ndim == 2 and kernels.can_run(right) and kernels.can_multiply(left, left.shape[1], right.shape[1]):
         from jaxformer.kernels import bf16
 
         return bf16.sum_of_outer_products(left, right)[0].astype(result)
@@ -42,7 +42,7 @@ def sum_of_outer_products(
 def multiplier(matrix: Array, dtype: DTypeLike, *, transposed: bool = False) -> Callable[[Array, DTypeLike], Array]:
     """`times(x, result)` gives `x @ matrix`, or `x @ matrix.T`, for many `x` of this type. It has no gradient."""
     matrix = matrix.astype(dtype)
-    if not kernels.multiply(matrix, *matrix.shape):
+    if not kernels.can_multiply(matrix, *matrix.shape):
         return lambda x, result: einsum("mk,nk->mn" if transposed else "mk,kn->mn", x, matrix, result)
     from jaxformer.kernels import bf16
 
@@ -80,7 +80,7 @@ def linear(
     """`x @ kernel + bias` in the type of `x`."""
     if isinstance(kernel, Quantized):
         return _from_bytes(x, kernel, bias, x.dtype)
-    if kernels.multiply(x, *kernel.shape):
+    if kernels.can_multiply(x, *kernel.shape):
         from jaxformer.kernels import bf16
 
         return bf16.linear(x.reshape(-1, x.shape[-1]), kernel, bias).reshape(*x.shape[:-1], -1)

@@ -26,7 +26,7 @@ def as_slots(x: Float[Array, "batch heads length size"]) -> Shaped[Array, "slots
 
 
 def empty_like(table: Shaped[Array, "n heads size"], slots: int) -> Shaped[Array, "slots heads size"]:
-    if kernels.take(table, dtypes=_KERNEL_TYPES):
+    if kernels.can_run(table, dtypes=_KERNEL_TYPES):
         from jaxformer.kernels import slot_attention as kernel
 
         return kernel.empty_like(table, slots)
@@ -39,7 +39,7 @@ def attention_to_slots(
     values: Shaped[Array, "slots heads value_size"],
     slots: Slots,
 ) -> Float[Array, "rows heads value_size"]:
-    if kernels.take(keys, values, dtypes=_KERNEL_TYPES):
+    if kernels.can_run(keys, values, dtypes=_KERNEL_TYPES):
         from jaxformer.kernels import slot_attention as kernel
 
         return kernel.attention_to_slots(queries, keys, values, *(x.astype(jnp.int32) for x in slots))

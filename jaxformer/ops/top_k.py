@@ -4,17 +4,17 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxformer import devices
+from jaxformer import kernels
 
 _BLOCK = 32
-_WORTH_A_KERNEL = 512  # tokens; a toy model is done before one has compiled
 
 
 def top_k(values: Float[Array, "batch n"], k: int) -> tuple[Float[Array, "batch k"], Int[Array, "batch k"]]:
     """As `jax.lax.top_k`. The k largest values all lie in the k blocks with the largest maxima."""
     batch, n = values.shape
     if n < k:
-        values = jnp.pad(values, ((0, 0), (0, k - n)), constant_values=-jnp.inf)
+        best, places = top_k(jnp.pad(values, ((0, 0), (0, k - n)), constant_values=-jnp.inf), k)
+        return best, jnp.minimum(places, n - 1)
     if n <= 2 * k * _BLOCK:
         # Without the barrier XLA may merge a slice of the result into it, and then sorts instead.
         return tuple(jax.lax.optimization_barrier(jax.lax.top_k(values, k)))  # type: ignore[return-value]
@@ -23,14 +23,15 @@ def top_k(values: Float[Array, "batch n"], k: int) -> tuple[Float[Array, "batch 
     _, best_blocks = jax.lax.top_k(blocks.max(axis=-1), k)
     candidates = jnp.take_along_axis(blocks, best_blocks[..., None], axis=1)
     best, places = jax.lax.top_k(candidates.reshape(batch, -1), k)
-    return best, jnp.take_along_axis(best_blocks, places // _BLOCK, axis=1) * _BLOCK + places % _BLOCK
+    places = jnp.take_along_axis(best_blocks, places // _BLOCK, axis=1) * _BLOCK + places % _BLOCK
+    return best, jnp.minimum(places, n - 1)
 
 
 def likeliest(
     logits: Float[Array, "rows vocab"], forbidden: Int[Array, "rows n"], k: int
 ) -> tuple[Float[Array, "rows k"], Int[Array, "rows k"], Float[Array, "rows 1"]]:
     """The k largest logits of tokens that are not forbidden, those tokens, and the log-sum-exp of all."""
-    if devices.kind() == "cpu" and logits.dtype == jnp.float32 and logits.shape[1] >= _WORTH_A_KERNEL:
+    if kernels.can_rank(logits):
         from jaxformer.kernels import logits as kernel
 
         best, tokens, log_total = kernel.likeliest(logits, forbidden.astype(jnp.int32), k)

@@ -25,13 +25,13 @@ class Comparison(NamedTuple):
     chrf_p_value: float
 
 
-def textbook_bleu(translation: str, reference: str, k: int = 2) -> float:
-    """One sentence's BLEU as "Dive into Deep Learning" defines it, from 0 to 1. It is not corpus BLEU."""
+def textbook_bleu(translation: str, reference: str) -> float:
+    """One sentence's BLEU as "Dive into Deep Learning" defines it for k = 2, from 0 to 1. It is not corpus BLEU."""
     words, wanted = translation.split(), reference.split()
-    if len(words) < k:
+    if len(words) < 2:
         return 0.0
     score = math.exp(min(0, 1 - len(wanted) / len(words)))
-    for n in range(1, k + 1):
+    for n in 1, 2:
         found, expected = (Counter(zip(*(x[i:] for i in range(n)), strict=False)) for x in (words, wanted))
         score *= ((found & expected).total() / found.total()) ** 0.5**n
     return score

@@ -6,6 +6,7 @@ from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 from jaxformer.data.batches import Batch
 from jaxformer.model import Transformer
+from jaxformer.model.positions import shifted_right
 
 
 def summed_loss(
@@ -22,10 +23,7 @@ def summed_loss(
     model = module.bind({"params": params}, rngs={} if dropout_key is None else {"dropout": dropout_key})
     # R-Drop runs each sentence twice, and asks that two dropout masks give the same prediction.
     source, source_segments, target, segments = (jnp.concatenate([x, x] if r_drop else [x]) for x in batch)
-
-    # Teacher forcing: the decoder reads each true sentence, shifted right behind a start token.
-    starts = jnp.diff(segments, axis=1, prepend=0) != 0
-    decoder_input = jnp.where(starts, module.config.bos_id, jnp.roll(target, 1, axis=1))
+    decoder_input = shifted_right(target, segments, module.config.bos_id)
 
     if dropout_key is not None and token_dropout:
         # Some of the tokens that are read become padding, which masks do not hide here. The labels stay.

@@ -4,7 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from jaxformer.config import Config, ModelConfig
-from jaxformer.config_files import flatten
+from jaxformer.config_files import RUN_LENGTHS, flatten
 from jaxformer.data.prepare import CorpusSize
 
 Settings = dict[str, Any]
@@ -26,7 +26,6 @@ _MOST_WEIGHTS_PER_CORPUS_TOKEN = 25
 _FEWEST_TOKENS_SEEN_PER_WEIGHT = 2.5
 # Tokens x width x layers that a device of 16 GB holds at once with room to spare.
 _ACTIVATIONS_PER_DEVICE = 6144 * 1024 * 12
-_LENGTHS = {"steps", "epochs", "minutes"}
 
 
 def from_scratch(config: Config, corpus: CorpusSize, hardware: Hardware) -> Settings:
@@ -134,7 +133,7 @@ def _muon_rate(model: ModelConfig) -> float:
 
 
 def _has_length(config: Config) -> bool:
-    return any(getattr(config.training, name) for name in _LENGTHS & config.training.model_fields_set)
+    return any(map(flatten(config.model_dump(exclude_unset=True)).get, RUN_LENGTHS))
 
 
 def _left_open(config: Config, settings: Settings) -> Settings:

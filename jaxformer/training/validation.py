@@ -9,7 +9,8 @@ import numpy as np
 from jaxformer import devices
 from jaxformer.config import Config
 from jaxformer.data.batches import Batch, Batches
-from jaxformer.data.prepare import PreparedData, encode_pairs
+from jaxformer.data.encoding import encode_pairs
+from jaxformer.data.prepare import PreparedData
 from jaxformer.data.tokenizer import prepare_target
 from jaxformer.model import param_shapes
 from jaxformer.reports.scores import bleu_and_chrf
@@ -65,7 +66,8 @@ class Validator:
         params = unstack(devices.unreplicate(replicated_params), param_shapes(config.model))
         sources = [source for source, _ in self._data.valid]
         references = [prepare_target(target, config.tokenizer) for _, target in self._data.valid]
-        translations = Translator(config, params, self._data.tokenizer, quiet=True).translate(sources, beam=1)
+        greedy = config.replace(decoding=config.decoding.without_sampling().replace(beam=1))
+        translations = Translator(greedy, params, self._data.tokenizer, quiet=True).translate(sources)
         samples = zip(sources[:_SAMPLES], translations, references, strict=False)
         return Validation(
             float(np.sum(devices.unreplicate(losses))) / self._tokens if losses else np.nan,

@@ -77,7 +77,7 @@ def test_no_file_is_lost(cli, corpus, tmp_path):
         ([], "name a corpus"),
         (["--source", "train.en"], "give both files"),
         (["--pairs", "missing.tsv"], "missing.tsv"),
-        (["--dataset", "phrasebook", "--split", "test"], "--split goes with --tfds"),
+        (["--dataset", "phrasebook", "--split", "test"], "split goes with tfds"),
     ],
 )
 def test_mistakes_are_named(arguments, message, cli):

@@ -1,12 +1,12 @@
 import pytest
 
 from jaxformer.config import TokenizerConfig
-from jaxformer.data.ids import Ids
+from jaxformer.data.ids import IdVocabulary
 from jaxformer.data.tokenizer import Tokenizer
 from jaxformer.data.vocabulary import SpecialIds
 from jaxformer.errors import JaxformerError
 
-IDS = Ids(30, SpecialIds(pad_id=29, bos_id=28, eos_id=0))
+IDS = IdVocabulary(30, SpecialIds(pad_id=29, bos_id=28, eos_id=0))
 
 
 def test_ids_survive_saving_and_gain_their_special_tokens(tmp_path):

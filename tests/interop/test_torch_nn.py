@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from jaxformer import Config, Translator
-from jaxformer.data.ids import Ids
+from jaxformer.data.ids import IdVocabulary
 from jaxformer.data.tokenizer import Tokenizer
 from jaxformer.data.vocabulary import SpecialIds
 from jaxformer.errors import JaxformerError
@@ -98,7 +98,7 @@ def loaded_as_the_docs_say(folder, monkeypatch):
 
 
 def translator_of(model):
-    ids = Ids(model.target_vocab_size, SpecialIds())
+    ids = IdVocabulary(model.target_vocab_size, SpecialIds())
     config = Config(model=model, tokenizer={"kind": "ids"})
     return Translator(config, random_params(model), Tokenizer(config.tokenizer, ids, ids))
 

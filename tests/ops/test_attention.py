@@ -24,6 +24,7 @@ def inputs(queries, keys, size, value_size, dtype):
     ("sizes", "dtype", "tolerance"),
     [
         ((5, 7, 4, 6), jnp.float32, 1e-5),
+        ((21, 37, 48, 16), jnp.bfloat16, 0.04),
         ((128, 128, 64, 64), jnp.bfloat16, 0.04),
         ((64, 128, 32, 32), jnp.bfloat16, 0.04),
     ],
@@ -33,6 +34,24 @@ def test_attention_equals_its_formula(sizes, dtype, tolerance):
     actual = value_and_gradients(lambda *x: attention(*x, mask), *arrays)
     expected = value_and_gradients(lambda *x: formula(*x, mask), *(x.astype(jnp.float32) for x in arrays))
     assert_trees_close(actual, expected, atol=tolerance)
+
+
+@pytest.mark.parametrize("causal", [False, True])
+def test_packed_rows_equal_the_formula(causal):
+    rng = np.random.default_rng(0)
+    arrays = [jnp.asarray(rng.normal(size=(19, 4, 104, 32)), jnp.bfloat16) for _ in range(3)]
+    segments = np.cumsum(rng.random((19, 104)) < 0.08, axis=1)
+    mask = jnp.asarray((segments[:, :, None] == segments[:, None]) & (np.tri(104, dtype=bool) | (not causal)))
+    actual = value_and_gradients(lambda *x: attention(*x, mask), *arrays)
+    expected = value_and_gradients(lambda *x: formula(*x, mask), *(x.astype(jnp.float32) for x in arrays))
+    assert_trees_close(actual, expected, atol=0.04)
+
+
+def test_a_row_that_sees_nothing_is_finite_and_nan_spreads():
+    (queries, keys, values), mask = inputs(32, 32, 16, 16, jnp.bfloat16)
+    found = jax.jit(attention)(queries, keys.at[1, :, 0].set(jnp.nan), values, mask.at[0].set(False))
+    assert np.isfinite(found[0]).all()
+    assert np.isnan(found[1, :, 0]).all()
 
 
 def test_a_query_that_sees_nothing_has_no_weights():

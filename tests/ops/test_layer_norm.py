@@ -7,10 +7,18 @@ from jaxformer.ops.relu import relu
 from tests.helpers import assert_trees_close, value_and_gradients
 
 
-@pytest.mark.parametrize(("dtype", "tolerance"), [(jnp.float32, 1e-5), (jnp.bfloat16, 0.02)])
-def test_layer_norm_equals_its_formula(dtype, tolerance):
+@pytest.mark.parametrize(
+    ("shape", "dtype", "tolerance"),
+    [
+        ((2, 5, 16), jnp.float32, 1e-5),
+        ((2, 5, 16), jnp.bfloat16, 0.02),
+        ((2, 5, 12), jnp.bfloat16, 0.02),
+        ((3, 1501, 112), jnp.bfloat16, 0.04),
+    ],
+)
+def test_layer_norm_equals_its_formula(shape, dtype, tolerance):
     rng = np.random.default_rng(0)
-    x, (scale, bias) = jnp.asarray(rng.normal(3, 2, (2, 5, 16)), dtype), jnp.asarray(rng.normal(size=(2, 16)))
+    x, (scale, bias) = jnp.asarray(rng.normal(3, 2, shape), dtype), jnp.asarray(rng.normal(size=(2, shape[-1])))
 
     def formula(x, scale, bias):
         return (x - x.mean(-1, keepdims=True)) / jnp.sqrt(x.var(-1, keepdims=True) + 0.1) * scale + bias

@@ -21,6 +21,17 @@ def test_linear_equals_its_formula(dtype, tolerance, inputs, outputs, biased):
     assert (actual[0].dtype, actual[1][1].dtype) == (dtype, jnp.float32)
 
 
+@pytest.mark.parametrize(("rows", "inputs", "outputs"), [(1, 32, 32), (13, 96, 32), (1101, 160, 352), (300, 1056, 64)])
+def test_bf16_products_of_whole_numbers_are_exact(rows, inputs, outputs):
+    rng = np.random.default_rng(0)
+    x, kernel, bias = (rng.integers(-1, 2, size) for size in [(rows, inputs), (inputs, outputs), outputs])
+    x = x * (rng.random(x.shape) < 0.5)  # keeps the sums within bf16's whole numbers
+    arrays = [jnp.asarray(array, jnp.float32) for array in (x, kernel, bias)]
+    y, gradients = value_and_gradients(linear, arrays[0].astype(jnp.bfloat16), *arrays[1:])
+    expected, (x_grad, *others) = value_and_gradients(lambda x, w, b: x @ w + b, *arrays)
+    assert_trees_close((y, gradients), (expected, (x_grad.astype(jnp.bfloat16), *others)), rtol=0)
+
+
 @pytest.mark.parametrize("kind", ["cpu", "gpu"])
 @pytest.mark.parametrize("rows", [7, 384])
 def test_each_devices_form_of_the_gradient_sums(monkeypatch, kind, rows):

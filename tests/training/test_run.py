@@ -143,3 +143,9 @@ def test_validation_loss_is_the_mean_cross_entropy_of_the_held_out_pairs(trained
         )
     last = json.loads((trained_folder / "metrics.jsonl").read_text().splitlines()[-1])
     assert last["valid_loss"] == pytest.approx(total / tokens, rel=1e-4)
+
+
+def test_validation_is_greedy_though_the_model_samples(tmp_path):
+    for name, temperature in ("greedy", None), ("sampling", 50):
+        jaxformer.train(tiny_config(tmp_path / name, {"training.steps": 12, "decoding.temperature": temperature}))
+    assert metrics(tmp_path / "sampling", "samples") == metrics(tmp_path / "greedy", "samples") != {}
