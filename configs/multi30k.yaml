@@ -8,18 +8,18 @@ tokenizer:
   vocab_size: 4096
 model:
   width: 192
-  ffn_width: 512
-  heads: 4
-  encoder_layers: 3
+  ffn_width: 384
+  heads: 6
+  encoder_layers: 4
   decoder_layers: 2
   dropout: 0.1
 optimizer:
   rate: 0.007
   weight_decay: 0.2
 training:
-  steps: 2500
-  validate_every: 1250
+  steps: 3400
+  validate_every: 3400
   batch_tokens: 4096
-  token_dropout: 0.08
+  token_dropout: 0.12
 decoding:
   bleu_tokenizer: none # the text is tokenised already

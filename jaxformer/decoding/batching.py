@@ -17,12 +17,12 @@ class PackedSources(NamedTuple):
 
 
 class _Waiting:
-    """The places of the sentences that have no batch yet, by length."""
+    """The places of the sentences that have no batch yet, by length. The longest is given first."""
 
-    def __init__(self, sources: Sequence[Sequence[int]]) -> None:
-        self._by_length: list[list[int]] = [[] for _ in range(max(map(len, sources), default=0) + 1)]
-        for index, sentence in enumerate(sources):
-            self._by_length[len(sentence)].append(index)
+    def __init__(self, sources: Sequence[Sequence[int]], indices: list[int]) -> None:
+        self._by_length: list[list[int]] = [[] for _ in range(len(sources[indices[0]]) + 1)]
+        for index in indices:
+            self._by_length[len(sources[index])].append(index)
 
     @property
     def longest(self) -> int:
@@ -42,24 +42,25 @@ def packed_batches(
     """Each batch's sentences' places in the list, about longest first, and the batch.
 
     Up to `batch_size`, a batch has room for a power of four of sentences. A row's length is a power of two.
-    If several `streams` run batches side by side, none takes more than its share of the tokens.
+    The sentences are first dealt out to `streams`, so that batches which run side by side take about as long.
     """
-    waiting, tokens = _Waiting(sources), sum(map(len, sources))
-    size = min(_round_up(max(len(sources), tokens // tokens_per_sentence), 4), batch_size) if len(sources) > 1 else 1
+    order = sorted(range(len(sources)), key=lambda index: -len(sources[index]))
+    shares = [_Waiting(sources, order[stream::streams]) for stream in range(min(streams, len(sources)))]
+    wanted = max(len(sources), sum(map(len, sources)) // tokens_per_sentence) if len(sources) > streams else 1
+    size = min(_round_up(math.ceil(wanted / streams), 4), batch_size)
     room = size * tokens_per_sentence if size > 1 else 0
-    batches = streams * math.ceil(len(sources) / (size * streams)) if streams > 1 else 1
-    while waiting.longest:
-        length = row_length(max(waiting.longest, min(room, _USUAL_ROW)))
-        yield _filled(sources, waiting, (max(room // length, 1), length), size, tokens / batches)
+    while shares := [waiting for waiting in shares if waiting.longest]:
+        length = row_length(max(*(waiting.longest for waiting in shares), min(room, _USUAL_ROW)))
+        yield from (_filled(sources, waiting, (max(room // length, 1), length), size) for waiting in shares)
 
 
 def _filled(
-    sources: Sequence[Sequence[int]], waiting: _Waiting, shape: tuple[int, int], size: int, most_tokens: float
+    sources: Sequence[Sequence[int]], waiting: _Waiting, shape: tuple[int, int], size: int
 ) -> tuple[list[int], PackedSources]:
     (ids, segments), (starts, lengths) = np.zeros((2, *shape), np.int32), np.zeros((2, size), np.int32)
     indices: list[int] = []
-    row = column = segment = tokens = 0
-    while waiting.longest and row < len(ids) and len(indices) < size and tokens < most_tokens:
+    row = column = segment = 0
+    while waiting.longest and row < len(ids) and len(indices) < size:
         index = waiting.take_longest(shape[1] - column)
         if index is None:
             row, column, segment = row + 1, 0, 0
@@ -68,7 +69,7 @@ def _filled(
         starts[len(indices)], lengths[len(indices)] = row * shape[1] + column, length
         ids[row, column : column + length], segments[row, column : column + length] = sources[index], segment
         indices.append(index)
-        column, tokens = column + length, tokens + length
+        column += length
     return indices, PackedSources(ids, segments, starts, lengths)
 
 

@@ -22,7 +22,7 @@ LANES = 16 if devices.cpu_has("avx512bw") else 8
 _LANE_BITS = LANES.bit_length() - 1
 
 # For a function that kernels call. Python never does, so it needs no wrappers, which take long to compile.
-compiled = numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
+compiled = numba.njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
 
 
 class _Vector(types.Type):

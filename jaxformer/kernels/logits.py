@@ -1,6 +1,7 @@
-"""What a search asks of each row of logits, while the row is in the cache."""
+"""What a search asks of each row of logits, in two passes over it."""
 
 import math
+from typing import Any
 
 import jax.numpy as jnp
 from jaxtyping import Array
@@ -16,66 +17,62 @@ from jaxformer.kernels.lanes import (
     largest,
     load,
     maximum,
-    store,
+    prefetch,
     total,
 )
 
 
 def likeliest(logits: Array, forbidden: Array, k: int) -> list[Array]:
-    """As in `ops.top_k`."""
-    rows, vocab = logits.shape
+    """As in `ops.top_k`, for at least `LANES` tokens."""
+    rows = len(logits)
     results = Shape((rows, k), jnp.float32), Shape((rows, k), jnp.int32), Shape((rows, 1), jnp.float32)
-    return call(_likeliest, (logits, forbidden), results, [Shape((vocab + LANES,), jnp.float32)])
+    return call(_likeliest, (logits, forbidden), results)
 
 
 def _likeliest(part: Part, inputs: Buffers, results: Buffers, scratch: Buffers) -> None:
-    (logits, forbidden), (best, tokens, log_totals), (own,) = inputs, results, scratch
-    vocab, k = logits.shape[1], best.shape[1]
+    (logits, forbidden), (best, tokens, log_totals) = inputs, results
+    vocab = logits.shape[1]
+    whole = vocab - vocab % LANES
     best.fill(-math.inf)
     tokens.fill(0)
     for row in range(len(logits)):
-        store(own, (vocab,), full(-math.inf))
-        log_totals[row, 0] = _copy_and_log_total(logits[row], own)
-        for token in forbidden[row]:
-            own[min(token, vocab)] = -math.inf
-
-        # Each lane's largest is some token's, so the k-th of those is a floor that only a few tokens reach.
-        peaks = _peaks(own, vocab)
-        for _ in range(k - 1):
-            peaks = below(peaks, largest(peaks))
-        floor = largest(peaks)
-        for start in range(0, vocab, LANES):
-            if any_at_least(load(own, (start,)), floor):
-                for token in range(start, start + LANES):
-                    if own[token] >= floor and own[token] > best[row, k - 1]:
-                        _insert(best[row], tokens[row], own[token], token)
-
-
-@compiled
-def _copy_and_log_total(logits: Buffer, own: Buffer) -> float:
-    whole = len(logits) - len(logits) % LANES
-    for start in range(0, whole, LANES):
-        store(own, (start,), load(logits, (start,)))
-    for token in range(whole, len(logits)):
-        own[token] = logits[token]
-    peak, totals = largest(_peaks(own, len(logits))), full(0)
-    for start in range(0, len(logits), LANES):
-        totals += exp(load(own, (start,)) - peak)
-    return peak + math.log(total(totals))
+        peaks, totals = full(-math.inf), full(0)
+        for start in range(0, whole, LANES):
+            peaks = maximum(peaks, load(logits, (row, start)))
+        peak = largest(maximum(peaks, load(logits, (row, vocab - LANES))))
+        floor = _floor(peaks, logits[row], forbidden[row], best.shape[1])
+        for start in range(0, whole, LANES):
+            prefetch(logits, (row + 1, start))
+            totals += exp(load(logits, (row, start)) - peak)
+            if any_at_least(load(logits, (row, start)), floor):
+                _consider(logits[row], start, floor, forbidden[row], best[row], tokens[row])
+        _consider(logits[row], whole, floor, forbidden[row], best[row], tokens[row])
+        odds = total(totals)
+        for token in range(whole, vocab):
+            odds += math.exp(logits[row, token] - peak)
+        log_totals[row, 0] = peak + math.log(odds)
 
 
 @compiled
-def _peaks(own: Buffer, vocab: int) -> object:
-    peaks = full(-math.inf)
-    for start in range(0, vocab, LANES):
-        peaks = maximum(peaks, load(own, (start,)))
-    return peaks
+def _floor(peaks: Any, logits: Buffer, forbidden: Buffer, k: int) -> float:
+    """A logit that k allowed tokens reach, and few more. Each lane's peak is another token's."""
+    for rank in range(1, LANES + 1):
+        floor, allowed = largest(peaks), rank
+        for token in forbidden:
+            allowed -= token < len(logits) and logits[token] >= floor
+        if allowed >= k:
+            return floor
+        peaks = below(peaks, floor)
+    return -math.inf
 
 
 @compiled
-def _insert(best: Buffer, tokens: Buffer, logit: float, token: int) -> None:
-    rank = len(best) - 1
-    while rank > 0 and logit > best[rank - 1]:
-        best[rank], tokens[rank] = best[rank - 1], tokens[rank - 1]
-        rank -= 1
-    best[rank], tokens[rank] = logit, token
+def _consider(logits: Buffer, start: int, floor: float, forbidden: Buffer, best: Buffer, tokens: Buffer) -> None:
+    """Sorts a vector's tokens in among the best so far."""
+    for token in range(start, min(start + LANES, len(logits))):
+        if logits[token] >= floor and logits[token] > best[-1] and token not in forbidden:
+            rank = len(best) - 1
+            while rank > 0 and logits[token] > best[rank - 1]:
+                best[rank], tokens[rank] = best[rank - 1], tokens[rank - 1]
+                rank -= 1
+            best[rank], tokens[rank] = logits[token], token

@@ -46,6 +46,8 @@ def _attend(part: Part, inputs: Buffers, results: Buffers, scratch: Buffers) -> 
     (queries, keys, values, indices, counts), (output,), (weights,) = inputs, results, scratch
     for row in range(len(queries)):
         slots = indices[row, : counts[min(row, len(counts) - 1)]]
+        # The beams of a sentence share most slots, so the next few rows are mostly in the cache already.
+        ahead = indices[min(row + _TOGETHER, len(indices) - 1)]
         _score(queries[row], keys, values, slots, weights)
         for head in range(len(weights)):
             _softmax(weights[head], len(slots), 1 / math.sqrt(queries.shape[2]))
@@ -54,6 +56,8 @@ def _attend(part: Part, inputs: Buffers, results: Buffers, scratch: Buffers) -> 
                 # A short last group repeats the last vector.
                 sums, last = zeros(_TOGETHER, Floats), values.shape[2] - LANES
                 for place in range(len(slots)):
+                    prefetch(keys, (ahead[place], head, start))
+                    prefetch(keys, (ahead[place], head, start + 2 * LANES))
                     for j in range(_TOGETHER):
                         value = load(values, (slots[place], head, min(start + j * LANES, last)))
                         sums[j] += spread(weights, (head, place)) * value

@@ -17,7 +17,7 @@ class Hardware(NamedTuple):
 
 _SIZES = [
     {"width": 128, "ffn_width": 512, "heads": 4, "encoder_layers": 2, "decoder_layers": 2},
-    {"width": 192, "ffn_width": 512, "heads": 4, "encoder_layers": 3, "decoder_layers": 2},
+    {"width": 192, "ffn_width": 384, "heads": 6, "encoder_layers": 4, "decoder_layers": 2},
     {"width": 256, "ffn_width": 1024, "heads": 4, "encoder_layers": 4, "decoder_layers": 4},
     {"width": 512, "ffn_width": 2048, "heads": 8, "encoder_layers": 6, "decoder_layers": 6},
     {"width": 1024, "ffn_width": 4096, "heads": 16, "encoder_layers": 6, "decoder_layers": 6},
@@ -56,7 +56,7 @@ def from_scratch(config: Config, corpus: CorpusSize, hardware: Hardware) -> Sett
         "tokenizer.vocab_size": model.target_vocab_size,
         "model": size | {"dropout": 0.0 if epochs < 3 else 0.05 if epochs < 12 else 0.1 if epochs < 40 else 0.2},
         "optimizer.weight_decay": 0.1 if epochs < 20 else 0.2,
-        "training.token_dropout": 0.08 if epochs >= 12 and not r_drop else 0.0,
+        "training.token_dropout": 0.0 if epochs < 12 or r_drop else 0.08 if epochs < 25 else 0.12,
         "training.r_drop": 8.0 if r_drop else 0.0,
     }
     if config.optimizer.name == "muon":
