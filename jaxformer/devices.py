@@ -44,7 +44,7 @@ def _keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold, arena_max = -1, -3, -8  # from malloc.h
         # Scratch space over 2 GB is still mapped at each step. Kept in the heap, it doubles the process's memory.
-        for parameter, value in (trim_threshold, 2**31 - 1), (mmap_threshold, 2**31 - 1), (arena_max, 1):
+        for parameter, value in (trim_threshold, -1), (mmap_threshold, 2**31 - 1), (arena_max, 1):
             ctypes.CDLL(None).mallopt(parameter, value)
 
 

@@ -24,7 +24,9 @@ class Meter:
     def add(self, report: jax.Array) -> None:
         """Takes a step's loss and token count, which the device may still be working on."""
         self._pending.append(report)
-        self._read(leave=_STEPS_AHEAD)
+        # On a CPU, steps that overlap each take scratch space of their own, and only quick ones gain by it.
+        is_slow = devices.kind() == "cpu" and self._seconds() > 0.25 * self._timed_steps
+        self._read(leave=0 if is_slow else _STEPS_AHEAD)
 
     def wait(self) -> None:
         self._read(leave=0)

@@ -9,6 +9,7 @@ from jaxformer.config import Config
 from jaxformer.config_files import override
 from jaxformer.console import say
 from jaxformer.data.prepare import CorpusSize, PreparedData, prepare
+from jaxformer.data.store import TokenStore
 from jaxformer.errors import JaxformerError
 from jaxformer.model import param_shapes
 from jaxformer.storage.folder import ModelFolder
@@ -81,7 +82,7 @@ def _announced(choices: recipe.Settings) -> recipe.Settings:
 def _fitted_to(data: PreparedData, config: Config) -> Config:
     """Fills in the settings that follow from the longest sentence."""
     longest = data.train.longest
-    row_length = config.training.row_length or _row_length(longest, config.training.pack)
+    row_length = config.training.row_length or _row_length(data.train, config.training.pack)
     if row_length < longest:
         raise JaxformerError(
             f"training.row_length is {row_length} but the longest sentence has {longest} tokens. "
@@ -91,9 +92,14 @@ def _fitted_to(data: PreparedData, config: Config) -> Config:
     return override(config, {"training.row_length": row_length, "decoding.max_source_length": longest_source})
 
 
-def _row_length(longest: int, packed: bool) -> int:
-    """Attention costs the square of a row's length, which shows on a CPU; accelerators want tiles of 128."""
+def _row_length(store: TokenStore, packed: bool) -> int:
+    """Attention can cost the square of a row's length, which shows on a CPU; accelerators want tiles of 128."""
+    longest = store.longest
     if not packed:
         return longest
     multiple = 16 if devices.kind() == "cpu" else 128
+    # Two or three long sentences leave much of a row empty.
+    mean = max(len(store.source.tokens), len(store.target.tokens)) // store.pairs
+    if devices.kind() == "cpu" and 32 < mean <= 128:
+        longest = max(longest, 4 * mean)
     return max(math.ceil(longest / multiple) * multiple, 32)

@@ -53,15 +53,20 @@ def make_step(config: Config) -> Callable[[TrainState, Batch, Array], tuple[Trai
     def step(state: TrainState, batch: Batch, rate: Array) -> tuple[TrainState, Array]:
         key = jax.random.fold_in(fast_key(config.seed), state.step)
         loss, grads = loss_and_gradients(module, state.params, batch, training, key)
-        direction, optimizer_state = optimizer.update(grads, state.optimizer, state.params)
-        params = optax.tree.add_scale(state.params, -rate, direction)
 
-        # The average spans about the last tenth of the run so far, until it reaches its full span.
-        decay = jnp.minimum(training.average_decay, state.step / (state.step + 10))
-        average = optax.incremental_update(params, state.average, 1 - decay)
+        def update(state: TrainState) -> TrainState:
+            direction, optimizer_state = optimizer.update(grads, state.optimizer, state.params)
+            params = optax.tree.add_scale(state.params, -rate, direction)
+            # The average spans about the last tenth of the run so far, until it reaches its full span.
+            decay = jnp.minimum(training.average_decay, state.step / (state.step + 10))
+            average = optax.incremental_update(params, state.average, 1 - decay)
+            return TrainState(state.step, params, average, optimizer_state)
 
         finite = jnp.isfinite(loss) & jnp.isfinite(optax.tree.norm(grads))
-        updated = optax.tree.where(finite, TrainState(state.step, params, average, optimizer_state), state)
+        if devices.kind() == "cpu":  # a branch saves passes over the state; an accelerator would wait to take it
+            updated = jax.lax.cond(finite, update, lambda state: state, state)
+        else:
+            updated = optax.tree.where(finite, update(state), state)
         return updated._replace(step=state.step + 1), jnp.stack([jnp.where(finite, loss, jnp.nan), _tokens(batch)])
 
     return step
