@@ -39,7 +39,7 @@ def main() -> None:
 def compare(case: str, settings: list[str], steps: int | None, scratch: Path) -> dict:
     file = scratch / f"{case}.yaml"
     file.write_text(dump_config(case_config(case, scratch, ON_GPU)))
-    steps = steps or {"multi30k": (40, 400)}.get(case, (5, 40))[ON_GPU]
+    steps = steps or {"multi30k": (40, 400)}.get(case, (10, 40))[ON_GPU]
     ours = run("jaxformer", file, steps)
     flops_per_token, peak_flops = ours.pop("flops_per_token"), ours.pop("peak_flops")
     runs = {"jaxformer": ours} | {setting: run(setting, file, steps) for setting in settings}
