@@ -47,7 +47,8 @@ def random_params(config, seed=0):
     rng = np.random.default_rng(seed)
 
     def draw(path, x):
-        values = rng.normal(float(path[-1].key == "scale"), 0.3, x.shape)
+        # Wide matrices of such large weights would saturate every softmax.
+        values = rng.normal(float(path[-1].key == "scale"), 0.3 if x.shape[-1] < 192 else 0.05, x.shape)
         return jax.numpy.asarray(values, np.float32)
 
     return jax.tree.map_with_path(draw, param_shapes(config))

@@ -10,7 +10,7 @@ from jaxtyping import PyTree
 from jaxformer import devices
 from jaxformer.config import ModelConfig
 from jaxformer.model import Transformer
-from jaxformer.ops.int8 import Quantized, quantize
+from jaxformer.ops.int8 import quantize
 
 
 def at_precision(model: ModelConfig, params: PyTree, precision: Any, device: Any) -> tuple[Transformer, PyTree]:
@@ -28,10 +28,9 @@ def _in_bytes(model: ModelConfig, params: PyTree) -> PyTree:
 
     def convert(path: tuple, weights: Any) -> Any:
         name = "/".join(part.key for part in path)
-        if name != output_table:
-            return quantize(weights) if name.endswith("kernel") else weights
-        # What all tokens' vectors share shifts every logit alike, and would only use up the bytes' range.
-        centred = quantize(np.asarray(weights) - np.asarray(weights).mean(axis=0), transposed=True)
-        return centred._replace(plain=weights) if isinstance(centred, Quantized) else weights
+        if name == output_table:
+            # What all tokens' vectors share shifts every logit alike, and would only use up the bytes' range.
+            return quantize(np.asarray(weights) - np.asarray(weights).mean(axis=0), weights)
+        return quantize(np.asarray(weights).T, weights) if name.endswith("kernel") else weights
 
     return jax.tree.map_with_path(convert, params)

@@ -23,6 +23,10 @@ def can_quantize(inputs: int, outputs: int) -> bool:
     return inputs % 16 == 0 and outputs >= 16
 
 
+def can_train_in_bytes(matrix: Array) -> bool:
+    return devices.has_int8_products() and can_multiply(matrix, *matrix.shape)
+
+
 def can_rank(logits: Array) -> bool:
     """With a toy's vocabulary, a search is over before the kernel has compiled."""
     return devices.kind() == "cpu" and logits.dtype.name == "float32" and logits.shape[-1] >= 512

@@ -8,12 +8,13 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array
 
-from jaxformer.kernels.bridge import Buffer, Buffers, Part, Shape, call
+from jaxformer.kernels.bridge import Buffer, Buffers, Part, Shape, call, parts_for, share
 from jaxformer.kernels.lanes import (
     LANES,
     Ints,
     add_byte_products,
     compiled,
+    full,
     largest,
     load,
     maximum,
@@ -23,35 +24,75 @@ from jaxformer.kernels.lanes import (
     smallest,
     spread,
     store,
+    total,
+    transpose,
     zeros,
 )
 
 # The sums that stay in registers: the usual beam of rows, by a panel of this many vectors.
 _ROWS, _VECTORS = 5, LANES // 4
 _PANEL, _SUMS = _VECTORS * LANES, _ROWS * _VECTORS
+_PRODUCTS_PER_NANOSECOND = 400
 
 
-def pack(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Panels of [inputs / 4, columns], with four inputs' bytes in each int32; and each column's scale and sum."""
-    inputs, outputs = matrix.shape
-    scales = np.maximum(matrix.max(axis=0), -matrix.min(axis=0)) / 127
-    whole = np.rint(matrix / np.where(scales > 0, scales, 1)).astype(np.int8)
-    # Vectors that would run past the last column end on it instead, and repeat some columns.
-    starts = np.minimum(np.arange(0, outputs + -outputs % _PANEL, LANES), outputs - LANES)
-    columns = (starts[:, None] + np.arange(LANES)).ravel()
-    fours = np.ascontiguousarray(whole.T).view(np.int32)[columns]
-    panels = np.ascontiguousarray(fours.reshape(-1, _PANEL, inputs // 4).mT)
-    return panels, np.stack([scales, scales * whole.sum(axis=0, dtype=np.int32)], dtype=np.float32)
+def pack(matrix: Array, *, transposed: bool = False) -> list[Array]:
+    """Of `matrix` or its transpose: panels of [inputs / 4, columns] with four inputs' bytes in each int32, and each
+    column's scale and sum. Vectors that would run past the last column end on it instead, and repeat some columns."""
+    inputs, outputs = matrix.shape[::-1] if transposed else matrix.shape
+    parts = parts_for(matrix.size / 4)
+    results = Shape((-(-outputs // _PANEL), inputs // 4, _PANEL), jnp.int32), Shape((2, outputs), jnp.float32)
+    scratch = [Shape((parts, LANES, inputs), dtype) for dtype in (jnp.uint8, jnp.float32)]
+    return call(_pack_transposed if transposed else _pack, [matrix], results, scratch, parts)
 
 
-def linear(x: Array, panels: Array, columns: Array, bias: Array, dtype: DTypeLike) -> Array:
-    rows = len(x) + -len(x) % _ROWS
+def product(x: Array, panels: Array, columns: Array, bias: Array | None, result: DTypeLike, *, alone: bool) -> Array:
+    """`alone` says that nothing else is running, so the other cores should help."""
+    rows, outputs = len(x) + -len(x) % _ROWS, columns.shape[1]
+    bias = jnp.zeros(outputs, jnp.float32) if bias is None else bias
     scratch = Shape((rows, x.shape[1]), jnp.uint8), Shape((rows, 2), jnp.float32)
-    return call(_linear, (x, panels, columns, bias), [Shape((len(x), len(bias)), dtype)], scratch)[0]
+    parts = parts_for(x.size * outputs / _PRODUCTS_PER_NANOSECOND) if alone else 1
+    return call(_product, (x, panels, columns, bias), [Shape((len(x), outputs), result)], scratch, parts)[0]
 
 
-def _linear(part: Part, inputs: Buffers, results: Buffers, scratch: Buffers) -> None:
-    (x, panels, columns, bias), (y,), (x_bytes, x_scales) = inputs, results, scratch
+def _pack(part: Part, inputs: Buffers, results: Buffers, scratch: Buffers) -> None:
+    (matrix,), (panels, columns), turned = inputs, results, scratch[1][part[0]]
+    for vector in share(part, len(panels) * _VECTORS, 1):
+        n = min(vector * LANES, matrix.shape[1] - LANES)
+        for k in range(0, len(matrix), LANES):
+            transpose(matrix[k : k + LANES, n : n + LANES], turned[:, k:])
+        _round_columns(turned, scratch[0][part[0]], panels, vector, columns[:, n:])
+
+
+def _pack_transposed(part: Part, inputs: Buffers, results: Buffers, scratch: Buffers) -> None:
+    (turned,), (panels, columns) = inputs, results
+    for vector in share(part, len(panels) * _VECTORS, 1):
+        n = min(vector * LANES, len(turned) - LANES)
+        _round_columns(turned[n : n + LANES], scratch[0][part[0]], panels, vector, columns[:, n:])
+
+
+@compiled
+def _round_columns(turned: Buffer, whole: Buffer, panels: Buffer, vector: int, columns: Buffer) -> None:
+    """A vector's columns, which are the rows of `turned`."""
+    for i in range(LANES):
+        peak = sums = full(0)
+        for k in range(0, turned.shape[1], LANES):
+            peak = maximum(peak, maximum(load(turned, (i, k)), 0 - load(turned, (i, k))))
+        scale = max(largest(peak) / 127, 1e-30)
+        for k in range(0, turned.shape[1], LANES):
+            steps = rounded(load(turned, (i, k)) * (1 / scale))
+            store(whole, (i, k), steps)
+            sums += steps
+        columns[0, i], columns[1, i] = scale, scale * total(sums)
+    fours, panel = whole.view(np.int32), panels[vector // _VECTORS, :, vector % _VECTORS * LANES :]
+    for k in range(len(panel)):
+        for i in range(LANES):
+            panel[k, i] = fours[i, k]
+
+
+def _product(part: Part, inputs: Buffers, results: Buffers, scratch: Buffers) -> None:
+    (_, panels, columns, bias), own = inputs, share(part, len(scratch[0]), _ROWS)
+    rows = slice(own.start, own.stop)
+    x, y, x_bytes, x_scales = inputs[0][rows], results[0][rows], scratch[0][rows], scratch[1][rows]
     _to_bytes(x, x_bytes, x_scales)
     for panel in range(len(panels)):
         for row in range(0, len(x), _ROWS):

@@ -181,7 +181,7 @@ def spread(_: Any, array: Any, index: Any) -> Any:
 
 @intrinsic
 def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
-    """The reverse of `load`. Bytes take whole numbers from 0 to 255."""
+    """The reverse of `load`. Bytes take whole numbers, signed or not."""
 
     def code(context: Any, builder: Any, signature: Any, values: Any) -> None:
         x, ints, stored = values[2], _of(_I32), _of(context.get_data_type(array.dtype))

@@ -10,6 +10,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 from jaxformer import devices, kernels
+from jaxformer.ops import int8
 from jaxformer.ops.int8 import Quantized, Weights
 
 
@@ -100,12 +101,7 @@ def logits(
 
 
 def _from_bytes(x: Array, matrix: Quantized, bias: Array | None, result: DTypeLike) -> Array:
-    from jaxformer.kernels import int8
-
-    bias = jnp.zeros(matrix.columns.shape[1], jnp.float32) if bias is None else bias
-    return int8.linear(x.reshape(-1, x.shape[-1]), matrix.panels, matrix.columns, bias, result).reshape(
-        *x.shape[:-1], -1
-    )
+    return int8.product(x.reshape(-1, x.shape[-1]), matrix, bias, result).reshape(*x.shape[:-1], -1)
 
 
 def sum_rows(x: Float[Array, "rows n"], result: DTypeLike) -> Float[Array, " n"]:

@@ -11,6 +11,7 @@ from jaxformer import devices
 from jaxformer.config import Config, TrainingConfig
 from jaxformer.data.batches import Batch
 from jaxformer.model import Transformer, param_shapes
+from jaxformer.ops.int8 import Weights, quantize_for_training
 from jaxformer.ops.random import fast_key
 from jaxformer.training.loss import summed_loss
 from jaxformer.training.optimizer import make_optimizer
@@ -28,10 +29,15 @@ def loss_and_gradients(
     """The mean over all devices' target tokens. This device's share is `batch`: micro-batches, rows, length."""
     shapes = param_shapes(module.config)
 
+    def at_precision(path: tuple, weights: Array) -> Weights:
+        may_round = training.precision == "auto" and path[-1].key == "kernel"
+        return quantize_for_training(weights, module.dtype) if may_round else weights
+
     @jax.value_and_grad
     def loss(params: Stacks, micro_batch: Batch, key: Array) -> Array:
         noise = training.r_drop, training.token_dropout
-        return summed_loss(module, unstack(params, shapes), micro_batch, training.label_smoothing, key, *noise)
+        weights = jax.tree.map_with_path(at_precision, unstack(params, shapes))
+        return summed_loss(module, weights, micro_batch, training.label_smoothing, key, *noise)
 
     def add_micro_batch(totals: PyTree, inputs: tuple[Batch, Array]) -> tuple[PyTree, None]:
         return optax.tree.add(totals, loss(params, *inputs)), None

@@ -7,7 +7,7 @@ import numpy as np
 import optax
 import pytest
 
-from jaxformer import Config, devices
+from jaxformer import Config, devices, kernels
 from jaxformer.config import TrainingConfig
 from jaxformer.data.batches import Batch, Batches
 from jaxformer.data.store import Sentences, TokenStore
@@ -30,12 +30,12 @@ def packed_batch(row_length=16):
     return batch
 
 
-def on_devices(batch, device_count=1, micro_batches=1, config=MODEL, dtype=jnp.float32):
-    params = random_params(config)
+def on_devices(batch, device_count=1, micro_batches=1, config=MODEL, dtype=jnp.float32, precision="auto"):
+    params, training = random_params(config), TrainingConfig(precision=precision)
 
     def function(batch):
         return loss_and_gradients(
-            Transformer(config, dtype), jax.device_put(stack(params)), batch, TrainingConfig(), jax.random.key(0)
+            Transformer(config, dtype), jax.device_put(stack(params)), batch, training, jax.random.key(0)
         )
 
     loss, grads = devices.unreplicate(devices.on_every_device(function)(batch.split(device_count, micro_batches)))
@@ -68,6 +68,19 @@ def test_bf16_stays_close_to_float32_with_rows_of_padding():
     (loss, grads), (expected_loss, expected) = on_devices(batch, dtype=jnp.bfloat16), one_by_one(MODEL)
     assert loss == pytest.approx(expected_loss, rel=0.01)
     assert optax.tree.norm(optax.tree.sub(grads, expected)) < 0.08 * optax.tree.norm(expected)
+
+
+def test_int8_stays_close_to_float32_and_can_be_switched_off():
+    config = MODEL.replace(width=192, ffn_width=192)
+    if not kernels.can_train_in_bytes(jnp.zeros((192, 192), jnp.bfloat16)):
+        pytest.skip("this device does not train in int8")
+    expected_loss, expected = one_by_one(config)
+    errors = []
+    for precision in "bfloat16", "auto":
+        loss, grads = on_devices(packed_batch(), config=config, dtype=jnp.bfloat16, precision=precision)
+        assert loss == pytest.approx(expected_loss, rel=0.01)
+        errors.append(optax.tree.norm(optax.tree.sub(grads, expected)) / optax.tree.norm(expected))
+    assert errors[0] < errors[1] < 0.1
 
 
 def compare_four_devices_with_one():
