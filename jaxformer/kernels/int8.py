@@ -35,14 +35,15 @@ _PANEL, _SUMS = _VECTORS * LANES, _ROWS * _VECTORS
 _PRODUCTS_PER_NANOSECOND = 400
 
 
-def pack(matrix: Array, *, transposed: bool = False) -> list[Array]:
+def pack(matrix: Array, *, transposed: bool = False) -> tuple[Array, Array]:
     """Of `matrix` or its transpose: panels of [inputs / 4, columns] with four inputs' bytes in each int32, and each
     column's scale and sum. Vectors that would run past the last column end on it instead, and repeat some columns."""
     inputs, outputs = matrix.shape[::-1] if transposed else matrix.shape
     parts = parts_for(matrix.size / 4)
     results = Shape((-(-outputs // _PANEL), inputs // 4, _PANEL), jnp.int32), Shape((2, outputs), jnp.float32)
     scratch = [Shape((parts, LANES, inputs), dtype) for dtype in (jnp.uint8, jnp.float32)]
-    return call(_pack_transposed if transposed else _pack, [matrix], results, scratch, parts)
+    panels, columns = call(_pack_transposed if transposed else _pack, [matrix], results, scratch, parts)
+    return panels, columns
 
 
 def product(x: Array, panels: Array, columns: Array, bias: Array | None, result: DTypeLike, *, alone: bool) -> Array:

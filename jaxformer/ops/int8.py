@@ -27,7 +27,7 @@ def quantize(turned: Any, plain: Any) -> Any:
 
 
 @jax.jit
-def _pack(turned: Array) -> list[Array]:
+def _pack(turned: Array) -> tuple[Array, Array]:
     from jaxformer.kernels import int8
 
     return int8.pack(turned, transposed=True)
@@ -56,7 +56,7 @@ def _differentiable(x: Array, matrix: Array, bias: Array | None) -> Array:
 
 
 def _gradients(operands: tuple, grad: Array) -> tuple:
-    """The matrix's sums over all tokens, which share no scale, so it stays in bf16 (Wortsman et al. 2023)."""
+    """The matrix's gradient sums over tokens, which share no scale, so it stays in bf16 (Wortsman et al. 2023)."""
     from jaxformer.kernels import bf16, int8
 
     x, matrix, bias = operands
