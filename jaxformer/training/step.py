@@ -54,6 +54,8 @@ def _tokens(batch: Batch) -> Array:
 def make_step(config: Config) -> Callable[[TrainState, Batch, Array], tuple[TrainState, Array]]:
     """`step(state, batch, rate)` gives the next state and [loss, target tokens]. A refused update's loss is NaN."""
     module, training = training_module(config), config.training
+    if config.init:  # no int8: a long-trained model can have features that dwarf the rest of their token's
+        training = training.replace(precision=jnp.dtype(module.dtype).name)
     optimizer = make_optimizer(config.optimizer, module.dtype)
 
     def step(state: TrainState, batch: Batch, rate: Array) -> tuple[TrainState, Array]:

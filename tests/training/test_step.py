@@ -14,7 +14,7 @@ from jaxformer.data.store import Sentences, TokenStore
 from jaxformer.model import Transformer
 from jaxformer.training.loss import summed_loss
 from jaxformer.training.stacks import stack, unstack
-from jaxformer.training.state import initial_state
+from jaxformer.training.state import blank_state, initial_state
 from jaxformer.training.step import loss_and_gradients, make_step
 from tests.helpers import assert_trees_close, environment, random_params, small_model
 
@@ -81,6 +81,15 @@ def test_int8_stays_close_to_float32_and_can_be_switched_off():
         assert loss == pytest.approx(expected_loss, rel=0.01)
         errors.append(optax.tree.norm(optax.tree.sub(grads, expected)) / optax.tree.norm(expected))
     assert errors[0] < errors[1] < 0.1
+
+
+@pytest.mark.parametrize(("settings", "in_bytes"), [({}, True), ({"init": "base"}, False)])
+def test_only_a_new_model_trains_in_int8(settings, in_bytes):
+    if not kernels.can_train_in_bytes(jnp.zeros((192, 192), jnp.bfloat16)):
+        pytest.skip("this device does not train in int8")
+    config = Config(model=MODEL.replace(width=192, ffn_width=192), **settings)
+    trace = jax.make_jaxpr(make_step(config), axis_env=[(devices.AXIS, 1)])
+    assert ("u8[" in str(trace(blank_state(config), packed_batch().split(1), 0.01))) == in_bytes
 
 
 def compare_four_devices_with_one():
