@@ -55,4 +55,8 @@ def init_params(config: ModelConfig, seed: ArrayLike = 0) -> PyTree:
 @functools.cache
 def param_shapes(config: ModelConfig) -> PyTree:
     """The weights' tree, with a shape and type for each, without computing any."""
-    return init_params.eval_shape(config, 0)
+    # A stack's blocks are alike, and tracing them all would slow every start.
+    shapes = init_params.eval_shape(config.replace(encoder_layers=1, decoder_layers=1), 0)
+    for stack, layers in ("encoder", config.encoder_layers), ("decoder", config.decoder_layers):
+        shapes[stack] |= {f"blocks_{n}": shapes[stack]["blocks_0"] for n in range(layers)}
+    return jax.tree.map(lambda shape: shape, shapes)  # a copy, in key order

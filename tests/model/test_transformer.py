@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxformer.model import DecoderCache, Transformer, TransformerDecoder, TransformerEncoder, init_params
+from jaxformer.model import DecoderCache, Transformer, TransformerDecoder, TransformerEncoder, init_params, param_shapes
 from jaxformer.ops.slot_attention import Slots
 from tests.helpers import random_params, small_model
 
@@ -74,6 +74,11 @@ def test_the_encoder_and_the_decoder_work_alone():
     memory = jax.jit(TransformerEncoder(config).apply)({"params": params["encoder"]}, SOURCE[:1])
     logits = jax.jit(TransformerDecoder(config).apply)({"params": params["decoder"]}, TARGET[:1], memory)
     np.testing.assert_allclose(logits, forward(config)(SOURCE, TARGET)[:1], atol=1e-5)
+
+
+def test_the_shapes_are_those_of_fresh_weights():
+    config = small_model(encoder_layers=11, decoder_layers=2, tie_output=False)
+    assert jax.tree.flatten(param_shapes(config)) == jax.tree.flatten(init_params.eval_shape(config, 0))
 
 
 def test_blocks_are_distinct_and_the_weight_count_is_the_formula():
