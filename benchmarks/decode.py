@@ -13,6 +13,7 @@ import sacrebleu
 
 from benchmarks.decode_cases import NAMES, Case, make_case
 from benchmarks.processes import ALLOCATOR, ON_GPU
+from jaxformer.storage.folder import ModelFolder
 
 # CTranslate2 leaves AVX-512 off unless asked.
 _INSTRUCTION_SETS = [{}] + [{"CT2_FORCE_CPU_ISA": "AVX512"}] * (
@@ -47,7 +48,8 @@ def compare(case: Case) -> dict:
         cache = dict.fromkeys(["XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(case.exported.parent / size))
         commands[name] = run(["jaxformer", "translate", case.model], inputs[size], cache)[1]
 
-    job = json.dumps(case._asdict(), default=str)
+    penalty = ModelFolder(case.model).read_config().decoding.length_penalty
+    job = json.dumps(case._asdict() | {"length_penalty": penalty}, default=str)
     ours = json.loads(run(["benchmarks.decode_jax"], job, cache)[0]) | {"command_seconds": commands}
     tried = [(json.loads(run(["benchmarks.decode_ct2"], job, isa)[0]), isa) for isa in _INSTRUCTION_SETS]
     theirs, isa = max(tried, key=lambda pair: pair[0]["sentences_per_second"])

@@ -24,6 +24,7 @@ def engine(folder: str, setting: dict, forced_length: int, beam: int = 5) -> Tra
         folder, _DEVICE, compute_type=setting["type"], inter_threads=inter, intra_threads=intra
     )
     lengths = {"min_decoding_length": forced_length, "max_decoding_length": forced_length} if forced_length else {}
+    lengths["length_penalty"] = setting["length_penalty"]
 
     def translate(lines: list[str]) -> list[str]:
         sources = [pieces.encode(line, out_type=str) for line in lines]
@@ -44,7 +45,9 @@ def best_setting(speed: Callable[[dict], float], choices: dict[str, list]) -> di
     return best
 
 
-def measure(exported: str, warm_up: list[str], timed: list[str], forced_length: int, **_: object) -> dict:
+def measure(
+    exported: str, warm_up: list[str], timed: list[str], forced_length: int, length_penalty: float, **_: object
+) -> dict:
     def warm(setting: dict) -> Translate:
         translate = engine(exported, setting, forced_length)
         translate(warm_up[:4])
@@ -52,10 +55,10 @@ def measure(exported: str, warm_up: list[str], timed: list[str], forced_length: 
 
     supported = ctranslate2.get_supported_compute_types(_DEVICE)
     types = [x for x in ("float16", "int8_float16", "int8", "bfloat16", "float32") if x in supported]
-    choices = {"type": types, "threads": [(_CORES, 1), (1, _CORES)]}
+    choices = {"type": types, "threads": [(_CORES, 1), (1, _CORES)], "length_penalty": [length_penalty]}
     batches = [32, 16, 64, 128] if _DEVICE == "cpu" else [256, 64, 1024]
     bulk = best_setting(lambda x: throughput(warm(x), warm_up, seconds=0), choices | {"batch": batches})
-    single = best_setting(lambda x: 1 / latency(warm(x), warm_up[:40]), choices | {"batch": [1]})
+    single = best_setting(lambda x: 1 / latency(warm(x), warm_up[:40], seconds=1), choices | {"batch": [1]})
     translate = warm(bulk)
     return {
         "setting": bulk,

@@ -6,7 +6,7 @@ from collections.abc import Callable
 Translate = Callable[[list[str]], list[str]]
 
 
-def throughput(translate: Translate, sentences: list[str], seconds: float = 4) -> float:
+def throughput(translate: Translate, sentences: list[str], seconds: float = 10) -> float:
     """Sentences a second, in the best of as many passes as fit in about this long."""
     passes: list[float] = []
     while sum(passes) <= seconds:
@@ -16,7 +16,7 @@ def throughput(translate: Translate, sentences: list[str], seconds: float = 4) -
     return len(sentences) / min(passes)
 
 
-def latency(translate: Translate, sentences: list[str]) -> float:
+def latency(translate: Translate, sentences: list[str], seconds: float = 10) -> float:
     """The mean milliseconds for one sentence alone, over a tenth of them."""
     some = sentences[::10]
-    return 1000 / throughput(lambda lines: [translate([line])[0] for line in lines], some, seconds=1)
+    return 1000 / throughput(lambda lines: [translate([line])[0] for line in lines], some, seconds)

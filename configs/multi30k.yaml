@@ -10,16 +10,17 @@ model:
   width: 192
   ffn_width: 384
   heads: 6
-  encoder_layers: 4
+  encoder_layers: 6
   decoder_layers: 2
   dropout: 0.1
 optimizer:
   rate: 0.007
   weight_decay: 0.2
 training:
-  steps: 3400
-  validate_every: 3400
+  steps: 2800
+  validate_every: 2800
   batch_tokens: 4096
   token_dropout: 0.12
 decoding:
+  length_penalty: 1.5 # at 1, translations are shorter than the references
   bleu_tokenizer: none # the text is tokenised already
