@@ -56,7 +56,7 @@ def from_scratch(config: Config, corpus: CorpusSize, hardware: Hardware) -> Sett
         "tokenizer.vocab_size": model.target_vocab_size,
         "model": size | {"dropout": 0.0 if epochs < 3 else 0.05 if epochs < 12 else 0.1 if epochs < 40 else 0.2},
         "optimizer.weight_decay": 0.1 if epochs < 20 else 0.2,
-        "training.token_dropout": 0.0 if epochs < 12 or r_drop else 0.08 if epochs < 25 else 0.12,
+        "training.token_dropout": 0.0 if r_drop else _token_dropout(epochs),
         "training.r_drop": 8.0 if r_drop else 0.0,
     }
     if config.optimizer.name == "muon":
@@ -65,11 +65,13 @@ def from_scratch(config: Config, corpus: CorpusSize, hardware: Hardware) -> Sett
 
 
 def for_fine_tuning(config: Config, model: ModelConfig, corpus: CorpusSize, hardware: Hardware) -> Settings:
-    """Gentler: a third of the rate, fewer epochs, and an end as soon as validation stops improving."""
+    """Gentler: a lower rate, fewer epochs, and an end as soon as validation stops improving."""
     seen = _planned(config, corpus, _affordable(config, model, corpus, hardware), _useful_epochs(corpus) / 4)
+    is_muon = config.optimizer.name == "muon"
     settings = {
         "model.dropout": max(model.dropout, 0.1),
-        "optimizer.rate": round(_muon_rate(model) / 3, 5) if config.optimizer.name == "muon" else 1e-4,
+        "optimizer.rate": round(_muon_rate(model) * 2 / 3, 5) if is_muon else 1e-4,
+        "training.token_dropout": _token_dropout(seen / corpus.tokens) if is_muon else 0.0,
         "training.patience": None if config.training.minutes else 3,
     }
     return _left_open(config, settings | _pace(config, model, corpus, hardware, seen, 1))
@@ -126,6 +128,10 @@ def _weights(model: ModelConfig) -> int:
     attention, ffn = 4 * model.width**2, 2 * model.width * model.ffn_width
     blocks = model.encoder_layers * (attention + ffn) + model.decoder_layers * (2 * attention + ffn)
     return blocks + model.width * model.target_vocab_size
+
+
+def _token_dropout(epochs: float) -> float:
+    return 0.0 if epochs < 12 else 0.08 if epochs < 25 else 0.12
 
 
 def _muon_rate(model: ModelConfig) -> float:
